@@ -1,0 +1,94 @@
+"""Builds camwarp. `scons -h` lists the targets and settings."""
+
+import os
+from pathlib import Path
+
+from SCons.Script import ARGUMENTS, Alias, Default, Environment, Help, SConsignFile, SetOption
+
+from tools.build import layout, variants
+
+Help(
+    """
+scons [TARGET...] [variant=NAME] [werror=1] [debug=1]
+
+Targets   (default) camwarpd and camwarp; examples; tests; bench; all; compile_commands
+variant   release (into build/), or asan, tsan, aarch64 (into build/NAME/)
+werror=1  warnings are errors
+debug=1   with debug information
+"""
+)
+
+variant = variants.by_name(ARGUMENTS.get("variant", "release"))
+out = variant.build_dir
+SetOption("num_jobs", os.cpu_count())
+SConsignFile(f"{out}/.sconsign")
+
+env = Environment(
+    ENV=os.environ,
+    tools=["g++", "gnulink", "ar", "compilation_db"],
+    CPPPATH=["#", "#build/gen"],
+    CPPDEFINES=[("CAMWARP_VERSION", f'\\"{layout.VERSION}\\"')],
+    # Maps are the same on every machine only if each floating-point operation is rounded on its own.
+    CXXFLAGS=["-std=c++20", "-ffp-contract=off", "-fno-math-errno", "-DEIGEN_DONT_VECTORIZE", "-fPIC", "-pthread"],
+    CCFLAGS=["-Wall", "-Wextra", "-Wshadow", "-Wno-missing-field-initializers", "-Wno-psabi"],
+    LINKFLAGS=["-pthread", "-Wl,--as-needed"],
+    CXXCOMSTR="compile $SOURCE",
+    ARCOMSTR="archive $TARGET",
+    RANLIBCOM="",
+    ARFLAGS="rcs",
+    LINKCOMSTR="link $TARGET",
+)
+variant.configure(env)
+if ARGUMENTS.get("werror") == "1":
+    env.Append(CCFLAGS=["-Werror"])
+if ARGUMENTS.get("debug") == "1":
+    env.Append(CCFLAGS=["-g"])
+
+
+def objects(sources):
+    return [
+        env.Object(
+            f"{out}/obj/{source.with_suffix('.o')}",
+            str(source),
+            CCFLAGS=[*env["CCFLAGS"], *layout.flags_for(source, variant.machine)],
+        )
+        for source in sources
+    ]
+
+
+def program(name, sources, libraries):
+    return env.Program(f"{out}/bin/{name}", objects(sources), LIBS=libraries)
+
+
+generated = []
+for schema in layout.schemas():
+    header, source = f"build/gen/{schema}.h", f"build/gen/{schema}.c++"
+    env.Command([header, source], str(schema), "capnp compile -oc++:build/gen $SOURCE")
+    generated.append(Path(source))
+Alias("generated", [str(source) for source in generated])
+for kernel in layout.opencl_kernels():
+    Alias("generated", env.Command(f"build/gen/{kernel}.inc", str(kernel), layout.embed_as_string))
+
+core = [env.Library(f"{out}/lib/camwarp", objects(layout.library_sources(variant.machine) + generated))]
+core += layout.CORE_LIBRARIES
+media = [env.Library(f"{out}/lib/camwarp_media", objects(layout.media_sources())), *core, *layout.MEDIA_LIBRARIES]
+
+product = [
+    program("camwarpd", [layout.DAEMON_MAIN], core),
+    program("camwarp", layout.sources_in("tools/cli"), media),
+]
+examples = [program(source.stem, [source], core) for source in layout.sources_in("tools/examples")]
+
+support = layout.sources_in("tests/support")
+tests = [
+    program(f"{room}_test", support + sources, [*(media if room == "tools" else core), "gmock", "gtest_main", "gtest"])
+    for room in layout.ROOMS
+    if (sources := layout.sources_in(f"tests/{room}"))
+]
+tests += [program(source.stem, [source], core) for source in layout.sources_in("tests/programs")]
+
+Default(product)
+Alias("examples", examples)
+Alias("tests", tests)
+Alias("all", [product, examples, tests])
+Alias("compile_commands", [env.CompilationDatabase(f"{out}/compile_commands.json"), "generated"])

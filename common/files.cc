@@ -1,0 +1,78 @@
+#include "common/files.h"
+
+#include <fcntl.h>
+
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <cstring>
+
+#include "common/error.h"
+
+namespace camwarp {
+
+std::string read_file(const std::filesystem::path& path, size_t max_bytes) {
+  const UniqueFd fd(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!fd) refuse("cannot open {}: {}", path.string(), std::strerror(errno));
+  std::string content;
+  std::array<char, 65536> block;
+  while (const ssize_t count = ::read(fd.get(), block.data(), block.size())) {
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) refuse("cannot read {}: {}", path.string(), std::strerror(errno));
+    content.append(block.data(), static_cast<size_t>(count));
+    if (content.size() > max_bytes) {
+      refuse("{} is longer than the limit of {} bytes. Is it the right file?", path.string(), max_bytes);
+    }
+  }
+  return content;
+}
+
+AtomicFile::AtomicFile(std::filesystem::path path) : path_(std::filesystem::absolute(std::move(path))) {
+  std::error_code error;
+  std::filesystem::create_directories(path_.parent_path(), error);
+  if (error) refuse("cannot make the folder {}: {}", path_.parent_path().string(), error.message());
+  // Renaming over a folder fails, and renaming over a device would replace it.
+  if (const auto status = std::filesystem::status(path_, error); exists(status) && !is_regular_file(status)) {
+    refuse("cannot write {}: it exists and is not a regular file", path_.string());
+  }
+  static std::atomic<int> serial;
+  partial_path_ = path_.parent_path() / fmt::format(".{}.{}-{}.part", path_.filename().string(), ::getpid(), serial++);
+  fd_ = UniqueFd(::open(partial_path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0666));
+  if (!fd_) refuse("cannot write {}: {}", path_.string(), std::strerror(errno));
+}
+
+AtomicFile::~AtomicFile() {
+  if (fd_) ::unlink(partial_path_.c_str());
+}
+
+void AtomicFile::append(std::span<const uint8_t> bytes) {
+  write_at(size_, bytes.data(), bytes.size());
+  size_ += bytes.size();
+}
+
+void AtomicFile::append(std::string_view text) { append({reinterpret_cast<const uint8_t*>(text.data()), text.size()}); }
+
+void AtomicFile::overwrite(size_t offset, std::string_view text) { write_at(offset, text.data(), text.size()); }
+
+void AtomicFile::write_at(size_t offset, const void* data, size_t size) {
+  for (size_t done = 0; done < size;) {
+    const ssize_t count =
+        ::pwrite(fd_.get(), static_cast<const char*>(data) + done, size - done, static_cast<off_t>(offset + done));
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) throw_errno("cannot write " + path_.string());
+    done += static_cast<size_t>(count);
+  }
+}
+
+void AtomicFile::commit() {
+  if (::fsync(fd_.get()) != 0 || ::rename(partial_path_.c_str(), path_.c_str()) != 0) {
+    throw_errno("cannot write " + path_.string());
+  }
+  fd_ = {};
+  // The new name survives a power cut only once its folder is synced too.
+  if (const UniqueFd folder(::open(path_.parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)); folder) {
+    ::fsync(folder.get());
+  }
+}
+
+}  // namespace camwarp

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "common/fd.h"
+
+namespace camwarp {
+
+// The whole file. Throws InputError if it cannot be read or is longer than `max_bytes`.
+std::string read_file(const std::filesystem::path& path, size_t max_bytes);
+
+// A file that appears at its path, whole and synced, on commit(). Until then whatever is there stays untouched.
+class AtomicFile {
+ public:
+  // Makes missing parent folders. Throws InputError if the file cannot be created.
+  explicit AtomicFile(std::filesystem::path path);
+  AtomicFile(AtomicFile&&) = default;
+  ~AtomicFile();
+
+  void append(std::span<const uint8_t> bytes);
+  void append(std::string_view text);
+  // Replaces bytes already appended, such as a header that holds a count.
+  void overwrite(size_t offset, std::string_view text);
+  void commit();
+
+ private:
+  void write_at(size_t offset, const void* data, size_t size);
+
+  std::filesystem::path path_;
+  std::filesystem::path partial_path_;
+  UniqueFd fd_;
+  size_t size_ = 0;
+};
+
+}  // namespace camwarp
