@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "selfdrive/rig/rig.h"
+
+namespace camwarp {
+
+enum class OpenpilotDevice : uint8_t { kNeo, kTici, kMici };
+inline constexpr std::array<std::string_view, 3> kOpenpilotDeviceNames = {"neo", "tici", "mici"};
+
+// Named after the last release that wants it, or the month in which it began.
+enum class OpenpilotEra : uint8_t {
+  k0_9_5,    // Bilinear with a zero border; float32; frames -1 and 0.
+  k0_9_7,    // Bilinear, clamped; float32; frames -1 and 0.
+  k0_10_3,   // Bilinear, clamped; uint8; frames -4 and 0.
+  k2026_02,  // Nearest with top_left chroma; uint8; frames -4 and 0.
+  k2026_09,  // The same with no history, road and wide stacked as `new_img`.
+};
+inline constexpr std::array<std::string_view, 5> kOpenpilotEraNames = {"0.9.5", "0.9.7", "0.10.3", "2026.02",
+                                                                       "2026.09"};
+
+// Cameras `road`, `wide` and `driver`; outputs `img`, `big_img` and `driver_img`; the set `driving`.
+struct OpenpilotRig {
+  OpenpilotDevice device = OpenpilotDevice::kTici;
+  OpenpilotEra era = OpenpilotEra::k0_10_3;
+  bool wide = true;  // Without it, as on every neo, `big_img` comes from the road camera.
+  bool driver = true;
+  std::optional<Size> road_size;  // Of scaled road video, such as qcamera.ts.
+  bool live = false;              // Frames come from camerad, over VisionIPC.
+
+  // From "openpilot-DEVICE[-ERA][-live]". Nothing for any other name.
+  static std::optional<OpenpilotRig> from_name(std::string_view name);
+
+  // For parse_rig().
+  RigText text() const;
+};
+
+}  // namespace camwarp

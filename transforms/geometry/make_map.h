@@ -1,0 +1,54 @@
+#pragma once
+
+#include <limits>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "transforms/geometry/camera.h"
+#include "transforms/geometry/view.h"
+#include "transforms/map.h"
+#include "transforms/tensor_format.h"
+
+namespace camwarp {
+
+enum class Interpolation : uint8_t { kBilinear, kNearest, kLower, kArea };
+inline constexpr std::array<std::string_view, 4> kInterpolationNames = {"bilinear", "nearest", "lower", "area"};
+enum class Blend : uint8_t { kNone, kFeather };
+inline constexpr std::array<std::string_view, 2> kBlendNames = {"none", "feather"};
+
+struct Sampling {
+  Interpolation interpolation = Interpolation::kBilinear;
+  Border border = Border::kReplicate;
+  // For outputs with several cameras:
+  Blend blend = Blend::kNone;
+  double feather_deg = 10;  // The width of a feathered seam, as an angle at the cameras.
+  int padding_px = 0;       // How far past its edge a camera may be read by a blend.
+
+  bool operator==(const Sampling&) const = default;
+};
+
+// Overwrites `map`, whose storage is reused. The result is the same, bit for bit, on every machine.
+// Throws InputError for a view that these cameras cannot give, or for a map of more than `max_bytes`, before
+// allocating it.
+void make_map(std::span<const CameraModel> cameras, const View& view, const Sampling& sampling,
+              const TensorFormat& format, Map& map, size_t max_bytes = std::numeric_limits<size_t>::max());
+
+struct CameraPoint {
+  int camera = 0;  // Index among the output's cameras.
+  Vec2 pixel = {0, 0};
+};
+
+// Takes points of an output of `size` back to the camera that is sampled there. Nothing where no camera sees the
+// point. With one camera the pixel may lie outside its image.
+std::vector<std::optional<CameraPoint>> to_camera_pixels(std::span<const CameraModel> cameras, const View& view,
+                                                         Size size, std::span<const Vec2> output_pixels);
+
+// Per output pixel, row by row: 1 where it shows a point inside a camera's image, 0 where it is border or unseen.
+std::vector<uint8_t> valid_mask(std::span<const CameraModel> cameras, const View& view, Size size);
+
+// The one matrix that a `matrix` or `resize` view, or a `pinhole` or `ground` view through a `pinhole` lens, comes
+// to. Visible points have w > 0.
+std::optional<Mat3> camera_from_output(const CameraModel& camera, const View& view, Size size);
+
+}  // namespace camwarp
