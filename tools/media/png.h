@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <span>
+
+#include "common/frame.h"
+
+namespace camwarp {
+
+// Writes tightly packed 8-bit RGB as a PNG file, whole or not at all.
+void write_png(const std::filesystem::path& path, Size size, std::span<const uint8_t> rgb);
+
+}  // namespace camwarp
