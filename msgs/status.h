@@ -1,0 +1,63 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "msgs/bus.h"
+#include "msgs/messages.h"
+
+namespace camwarp {
+
+// The daemon's voice, and its claim to the bus: make it before anything else there. The latest rig, status and
+// calibration of each camera are state, sent again to whoever joins.
+class StatusPublisher {
+ public:
+  // Throws InputError if the bus already has a daemon.
+  explicit StatusPublisher(const Bus& bus);
+  StatusPublisher(StatusPublisher&&) noexcept;
+  ~StatusPublisher();
+
+  // Also forgets the calibrations published before.
+  void publish(const RunningRig& rig);
+  void publish(const Status& status);
+  // One that the daemon has taken into use.
+  void publish(const Calibration& calibration);
+
+  // For poll(): call serve() when it is readable.
+  int fd() const;
+  void serve();
+
+ private:
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+class StatusSubscriber {
+ public:
+  enum class Update { kNone, kStatus, kRig, kCalibration };
+
+  explicit StatusSubscriber(const Bus& bus);
+  StatusSubscriber(StatusSubscriber&&) noexcept;
+  ~StatusSubscriber();
+
+  // Takes one message and says which of the three below it changed; kNone at the timeout. Repeats are passed over.
+  Update next(Timeout timeout = {});
+  const std::optional<Status>& status() const;
+  const std::optional<RunningRig>& rig() const;
+  const Calibration& calibration() const;
+
+  // Takes all that has come, waiting if no rig has yet. Null at the timeout.
+  const RunningRig* wait_for_rig(Timeout timeout);
+  // For poll(): call next() until it says kNone, before the first poll too.
+  int fd() const;
+
+ private:
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+// A daemon whose latest status is older than this is frozen or dead.
+inline constexpr Timeout kStatusLifetime{3000};
+
+}  // namespace camwarp
