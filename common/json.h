@@ -11,4 +11,15 @@ std::string json_string(std::string_view text);
 // The shortest digits that read back as `value`; `null` if it is not finite.
 std::string json_number(double value);
 
+// `to_json` makes the JSON text of one item.
+template <typename Items, typename ToJson>
+std::string json_array(const Items& items, ToJson to_json) {
+  std::string json = "[";
+  for (const auto& item : items) {
+    if (json.size() > 1) json += ',';
+    json += to_json(item);
+  }
+  return json + ']';
+}
+
 }  // namespace camwarp

@@ -7,6 +7,7 @@
 #include <variant>
 #include <vector>
 
+#include "msgs/messages.h"
 #include "selfdrive/rig/rig.h"
 #include "tools/media/picture.h"
 #include "tools/media/problems.h"
@@ -25,19 +26,8 @@ struct RecordedFrame {
   Picture picture;  // Of the source's size and in its cameras' colours; NV12, NV21 or I420.
 };
 
-struct CameraPose {
-  int camera = 0;  // Index into Rig::cameras.
-  Pose pose;
-};
-
-// Holds for the frames that follow it.
-struct RecordedCalibration {
-  uint64_t id = 0;  // Never 0, and the same wherever the recording is started.
-  int64_t from_ns = 0;
-  std::vector<CameraPose> poses;
-};
-
-using RecordedItem = std::variant<RecordedFrame, RecordedCalibration>;
+// A calibration holds for the frames that follow it. Its id is the same wherever the recording is started.
+using RecordedItem = std::variant<RecordedFrame, Calibration>;
 
 // What to open: either `inputs`, which need a rig, or `path`.
 struct RecordingOptions {
