@@ -1,0 +1,79 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "selfdrive/pipeline/types.h"
+#include "transforms/backend.h"
+
+namespace camwarp {
+
+struct PipelineOptions {
+  // Set for a live pipeline, which works on the newest frames, drops them by age, and builds plans on a thread of its
+  // own. That thread calls this when process() has work to do. Frames marked lossless are still taken as offline.
+  //
+  // Unset, the pipeline is offline: it takes every frame, builds each plan at the frame that needs it, and starts no
+  // thread. Push frames in the order of their capture times, across sources too, and call process() after each.
+  std::function<void()> wake;
+  // In use from the first frame on.
+  std::vector<Calibration> calibrations;
+  // Gives the backend to go on with after a BackendError; no frame is lost. Unset, the error is thrown.
+  std::function<std::unique_ptr<Backend>(const BackendError&)> fall_back;
+};
+
+// Turns frames into tensors: pairing, history and plan swaps. It is handed frames and times and reads no clock or
+// socket. One thread at a time may use it. Once running, push() and process() allocate only for a new plan.
+//
+//   Pipeline pipeline(rig, open_backend(rig, "auto").backend, sink);
+//   for (...) {
+//     pipeline.push(source, SourceFrame::of(bytes, layout, index, capture_ns, owner));
+//     pipeline.process();
+//   }
+//   pipeline.flush();
+class Pipeline {
+ public:
+  // Builds every plan, for packed frames. `sink` must outlive the pipeline.
+  Pipeline(Rig rig, std::unique_ptr<Backend> backend, TensorSink& sink, PipelineOptions options = {});
+  ~Pipeline();
+
+  // Holds for frames pushed from now on and captured at or after its from_capture_ns: offline from the first such
+  // frame, live as soon as the plan is ready. Id 0 goes back to the rig's pose. Calibrations given between two calls
+  // of process() take over together. Throws InputError for an unknown camera or a pose that is not finite.
+  void calibrate(const Calibration& calibration);
+
+  // Queues a frame of Rig::sources[source]; its layout may differ from the last one's. Throws InputError if the
+  // layout does not fit the buffer, and offline also for a size that is not the rig's. `now_ns` is on the clock of
+  // the publish times, and matters live only.
+  void push(int source, const SourceFrame& frame, int64_t now_ns = 0);
+  // Nothing waits for this source any more, until it pushes again.
+  void end_source(int source);
+  // Makes every tensor that can be made. Returns when to call it again if nothing else happens, or kNever.
+  int64_t process(int64_t now_ns = 0);
+  // The same, but no frame goes on waiting for a partner.
+  void flush(int64_t now_ns = 0);
+
+  // For lossless frames: whether push() has a place for one more.
+  bool has_room(int source) const;
+  // The oldest frame of the source that is still waiting, or null.
+  const FrameInfo* oldest_waiting(int source) const;
+
+  // Plans every output again, at once. History and calibrations stay.
+  void set_backend(std::unique_ptr<Backend> backend);
+  Backend& backend() const;
+
+  const Rig& rig() const;
+  const SourceStats& stats(int source) const;
+  // The latest that has taken over for Rig::cameras[camera]; its id is 0 before the first.
+  const Calibration& calibration(int camera) const;
+  // Live: how often a plan could not be built, so that the old one stayed, and why.
+  uint64_t plan_failures() const;
+  const std::string& last_plan_error() const;
+
+ private:
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace camwarp

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <limits>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/frame.h"
+#include "msgs/messages.h"
+#include "msgs/stream.h"
+#include "selfdrive/rig/rig.h"
+
+namespace camwarp {
+
+inline constexpr int64_t kNever = std::numeric_limits<int64_t>::max();
+
+// One frame of one of the rig's sources. Copying does not allocate.
+struct SourceFrame {
+  // A new stream_id, or a step back in frame_id or capture_ns, is a restart. publish_ns and lossless matter live only.
+  FrameInfo info;
+  FrameLayout layout;
+  SlotRef slot;
+
+  // A frame that nobody overwrites. A frame may wait for its partners, so `bytes` must stay valid for as long as
+  // `owner` is held, or, without one, until Pipeline::flush().
+  static SourceFrame of(std::span<const uint8_t> bytes, const FrameLayout& layout, uint64_t frame_id,
+                        int64_t capture_ns, std::shared_ptr<const void> owner = nullptr) {
+    return {{.frame_id = frame_id, .capture_ns = capture_ns}, layout, {.bytes = bytes, .owner = std::move(owner)}};
+  }
+
+  FrameBuffer buffer() const { return {slot.bytes, slot.buffer_id, slot.dma_buf_fd}; }
+};
+
+enum class Drop : uint8_t {
+  kSuperseded,  // A newer frame was there.
+  kStale,       // Older than max_age_ms.
+  kTorn,        // Overwritten before the warp had ended.
+  kIncomplete,  // Its producer marked it as damaged.
+  kUnpaired,    // No partner within the tolerance.
+  kRepeated,    // The same id and capture time as the frame before.
+  kWrongSize,   // Not of the rig's size.
+  kNoPlan,      // The plan for its layout was not ready.
+};
+inline constexpr std::array<std::string_view, 8> kDropNames = {"superseded", "stale",    "torn",       "incomplete",
+                                                               "unpaired",   "repeated", "wrong_size", "no_plan"};
+
+struct SourceStats {
+  uint64_t frames = 0;  // Pushed, whether used or not.
+  uint64_t restarts = 0;
+  // By Drop. A frame counts once for a reason, however many outputs missed it.
+  std::array<uint64_t, kDropNames.size()> drops{};
+  // The latest distance in capture time to its partners, also where that was too far to pair them.
+  int64_t skew_ns = 0;
+  // Of the latest frame:
+  FrameInfo last;
+  Size size;
+
+  uint64_t dropped(Drop reason) const { return drops[static_cast<size_t>(reason)]; }
+};
+
+// The rig's outputs in their order, then its stacks: name, shape, type, layout and set of each. A tensor's index is
+// its place here.
+std::vector<TensorInfo> describe_tensors(const Rig& rig);
+
+// Where tensors go. All calls come from within Pipeline::process() and flush().
+class TensorSink {
+ public:
+  virtual ~TensorSink() = default;
+
+  // The memory to make the next tensor in, TensorInfo::byte_count() long. It must stay valid and readable until
+  // publish(). A spoilt tensor is not published: begin() is then called again.
+  virtual std::span<uint8_t> begin(int tensor) = 0;
+  // The tensors of a set are all made before the first is published. `info` is reused for the next one.
+  virtual void publish(int tensor, TensorInfo& info) = 0;
+
+  // Lossless frames wait in the pipeline until every tensor that they make has room.
+  virtual bool has_room(int /*tensor*/) { return true; }
+  // Asked after a live warp, before history or publishing: whether the clock has passed the frames' age limit.
+  virtual bool is_past(int64_t /*deadline_ns*/) { return false; }
+  // A calibration has taken over; no tensor has named it yet.
+  virtual void on_calibration(const Calibration& /*calibration*/) {}
+};
+
+// The pose that `calibration` gives a camera: the rig's own if its id is 0. Every user of a calibration goes through
+// here, so all get the same bits.
+Pose pose_of(const RigCamera& camera, const Calibration& calibration);
+// The calibration that stands for openpilot's rpyCalib. Its id is left 0.
+Calibration openpilot_calibration(std::string_view camera, const std::array<double, 3>& rpy_rad);
+
+}  // namespace camwarp
