@@ -54,12 +54,17 @@ struct TensorFormat {
   // Of one frame, or of `history` frames joined (0: the output has no history).
   std::vector<int64_t> shape(int history = 0) const;
   size_t frame_bytes() const;
+  int channels() const { return layout == Layout::kY ? 1 : 3; }
   // Where chroma is sampled: half the size for YUV layouts, the full size for RGB, nowhere for `y`.
   Size chroma_grid() const;
+  // Where sample (x, y) of a channel's grid lies in one frame, in elements.
+  size_t element_index(int channel, int x, int y) const;
   // What a tap outside the picture reads.
   std::array<uint8_t, 3> border_yuv() const;
   // The bits stored for each byte value of a channel, in the low element_bytes(dtype) bytes.
   std::array<uint32_t, 256> table(int channel) const;
+  // The same for every channel; those that the layout lacks are zero.
+  std::array<std::array<uint32_t, 256>, 3> tables() const;
 
   bool operator==(const TensorFormat&) const = default;
 };

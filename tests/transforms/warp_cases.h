@@ -1,0 +1,30 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include "common/mapping.h"
+#include "transforms/backend_check.h"
+
+namespace camwarp {
+
+// Bytes between two unreadable pages, touching one of them, so that a stray access on that side crashes.
+class GuardedBytes {
+ public:
+  GuardedBytes(size_t size, bool touch_end);
+  std::span<uint8_t> bytes() const { return bytes_; }
+
+ private:
+  Mapping pages_;
+  std::span<uint8_t> bytes_;
+};
+
+// Random sizes, strides, pixel formats, matrices, borders, cameras, blends and tensor formats.
+WarpJob random_job(unsigned seed, int max_side = 90);
+
+// Warps noise with `backend` and with the reference. The cameras whose bit is set in `missing` have no frame.
+testing::AssertionResult matches_reference(Backend& backend, const WarpJob& job, unsigned seed, uint32_t missing = 0);
+
+// The same bytes as the reference on random jobs, with all cameras and with some missing.
+void expect_random_jobs_match(Backend& backend, unsigned jobs);
+
+}  // namespace camwarp

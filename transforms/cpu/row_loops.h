@@ -1,0 +1,105 @@
+#pragma once
+
+// Rows of samples to rows of a tensor: plain loops that the compiler vectorises for each target. See kernel_loops.h.
+
+#include <cstring>
+
+#include "transforms/cpu/kernels.h"
+
+namespace camwarp::cpu {
+namespace {
+
+#ifdef __FP_FAST_FMAF
+constexpr bool kHasFma = true;
+#else
+constexpr bool kHasFma = false;
+#endif
+
+inline void rows_to_rgb(const RgbFromYuv& gains, bool bgr, size_t count, uint8_t* __restrict y, uint8_t* __restrict u,
+                        uint8_t* __restrict v) {
+  const RgbFromYuv k = gains;
+  const int16_t first_u = bgr ? k.b_from_u : 0, first_v = bgr ? 0 : k.r_from_v;
+  const int16_t last_u = bgr ? 0 : k.b_from_u, last_v = bgr ? k.r_from_v : 0;
+  const auto to_byte = [](int sum) {
+    const auto value = static_cast<int16_t>(sum >> RgbFromYuv::kShift);
+    return static_cast<uint8_t>(value < 0 ? 0 : value > 255 ? 255 : value);
+  };
+  for (size_t i = 0; i < count; ++i) {
+    const int luma = k.y_gain * static_cast<int16_t>(y[i] - k.y_black) + (1 << (RgbFromYuv::kShift - 1));
+    const auto cb = static_cast<int16_t>(u[i] - 128), cr = static_cast<int16_t>(v[i] - 128);
+    y[i] = to_byte(luma + first_u * cb + first_v * cr);
+    u[i] = to_byte(luma + k.g_from_u * cb + k.g_from_v * cr);
+    v[i] = to_byte(luma + last_u * cb + last_v * cr);
+  }
+}
+
+template <DType kType, typename Element>
+void write_planar(const uint8_t* __restrict row, size_t count, const Conversion& conversion, void* __restrict target) {
+  auto* __restrict out = static_cast<Element*>(target);
+  if constexpr (kType == DType::kUint8) {
+    std::memcpy(out, row, count);
+    return;
+  }
+  if constexpr (kType == DType::kFloat32 && kHasFma) {
+    if (conversion.has_formula) {
+      const float center = conversion.center, gain = conversion.gain, low = conversion.gain_low, bias = conversion.bias;
+      for (size_t i = 0; i < count; ++i) {
+        const float t = static_cast<float>(row[i]) - center;
+        out[i] = __builtin_fmaf(t, gain, __builtin_fmaf(t, low, bias));
+      }
+      return;
+    }
+  }
+  for (size_t i = 0; i < count; ++i) std::memcpy(&out[i], &conversion.table[row[i]], sizeof(Element));
+}
+
+// `row` as elements: itself for uint8, otherwise converted into `temporary`.
+template <DType kType, typename Element>
+const Element* as_elements(const uint8_t* row, size_t count, const Conversion& conversion, Element* temporary) {
+  if constexpr (kType == DType::kUint8) {
+    return row;
+  } else {
+    write_planar<kType, Element>(row, count, conversion, temporary);
+    return temporary;
+  }
+}
+
+template <DType kType, typename Element>
+void write_even_odd(const uint8_t* row, size_t count, const Conversion& conversion, void* temporary,
+                    void* __restrict even, void* __restrict odd) {
+  const Element* in = as_elements<kType>(row, count, conversion, static_cast<Element*>(temporary));
+  for (size_t i = 0; i < count / 2; ++i) {
+    static_cast<Element*>(even)[i] = in[2 * i];
+    static_cast<Element*>(odd)[i] = in[2 * i + 1];
+  }
+}
+
+template <int kChannels, typename Element>
+void interleave(const Element* first, const Element* second, const Element* third, size_t count,
+                Element* __restrict out) {
+  for (size_t i = 0; i < count; ++i) {
+    out[kChannels * i] = first[i];
+    out[kChannels * i + 1] = second[i];
+    if constexpr (kChannels == 3) out[kChannels * i + 2] = third[i];
+  }
+}
+
+template <DType kType, typename Element>
+void write_interleaved(const uint8_t* rows, size_t row_distance, int channels, size_t count,
+                       const Conversion* conversions, void* temporary, void* out) {
+  const Element* in[3] = {};
+  for (int c = 0; c < channels; ++c) {
+    in[c] = as_elements<kType>(rows + c * row_distance, count, conversions[c],
+                               static_cast<Element*>(temporary) + c * count);
+  }
+  (channels == 2 ? interleave<2, Element> : interleave<3, Element>)(in[0], in[1], in[2], count,
+                                                                    static_cast<Element*>(out));
+}
+
+template <DType kType, typename Element>
+constexpr RowWriters writers_for() {
+  return {write_planar<kType, Element>, write_even_odd<kType, Element>, write_interleaved<kType, Element>};
+}
+
+}  // namespace
+}  // namespace camwarp::cpu

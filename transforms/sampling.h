@@ -1,0 +1,77 @@
+#pragma once
+
+// The definition of a bilinear read, shared by the reference and by the rare samples that no fast path takes.
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "common/frame.h"
+#include "transforms/map.h"
+#include "transforms/tensor_format.h"
+
+namespace camwarp {
+
+// Where the Y, U or V samples of a frame lie in its buffer, in bytes.
+struct ChannelLayout {
+  // `channel` is 0, 1 or 2 for Y, U or V. The frame has passed FrameLayout::check().
+  ChannelLayout(const FrameLayout& frame, int channel);
+
+  uint32_t offset_of(int x, int y) const { return offset + y * stride + x * step; }
+
+  uint32_t offset;
+  uint32_t stride;
+  uint32_t step;
+  uint32_t plane_end;  // One past the last byte of the plane that holds the channel.
+  Size size;
+};
+
+// The pixel that stands for `index` on an axis of `length` pixels, or -1 for the border value.
+inline int apply_border(int index, int length, Border border) {
+  if (index >= 0 && index < length) return index;
+  const auto modulo = [index](int period) { return (index % period + period) % period; };
+  switch (border) {
+    case Border::kReplicate:
+      return std::clamp(index, 0, length - 1);
+    case Border::kReflect:
+      return std::min(modulo(2 * length), 2 * length - 1 - modulo(2 * length));
+    case Border::kReflect101:
+      return length == 1 ? 0 : std::min(modulo(2 * length - 2), 2 * length - 2 - modulo(2 * length - 2));
+    case Border::kWrap:
+      return modulo(length);
+    case Border::kConstant:
+      break;
+  }
+  return -1;
+}
+
+inline uint8_t sample_bilinear(const uint8_t* frame, const ChannelLayout& channel, int32_t x32, int32_t y32,
+                               Border border, uint8_t border_value) {
+  const auto pixel = [&](int right, int down) -> int {
+    const int x = apply_border((x32 >> 5) + right, channel.size.width, border);
+    const int y = apply_border((y32 >> 5) + down, channel.size.height, border);
+    return x < 0 || y < 0 ? border_value : frame[channel.offset_of(x, y)];
+  };
+  const int p = x32 & 31, q = y32 & 31;
+  const int sum =
+      (32 - p) * (32 - q) * pixel(0, 0) + p * (32 - q) * pixel(1, 0) + (32 - p) * q * pixel(0, 1) + p * q * pixel(1, 1);
+  return static_cast<uint8_t>((sum + 512) >> 10);
+}
+
+// A position from 0 to the last pixel that reads the same value as `position32` on an axis of `length` pixels. There
+// is none across a wrap's seam, or where the border value takes part.
+inline std::optional<int32_t> position_inside(int32_t position32, int length, Border border) {
+  const int fraction = position32 & 31;
+  const int first = apply_border(position32 >> 5, length, border);
+  const int second = fraction == 0 ? first : apply_border((position32 >> 5) + 1, length, border);
+  if (first < 0 || second < 0 || std::abs(second - first) > 1) return std::nullopt;
+  return 32 * first + fraction * (second - first);
+}
+
+// What every backend requires of make_plan()'s arguments and of start()'s. Both throw InputError.
+void check_plan_inputs(const Map& map, std::span<const FrameLayout> layouts, const TensorFormat& format);
+void check_buffers(std::span<const FrameLayout> layouts, const TensorFormat& format,
+                   std::span<const FrameBuffer> frames, std::span<const uint8_t> tensor);
+
+}  // namespace camwarp
