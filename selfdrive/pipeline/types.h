@@ -66,7 +66,7 @@ struct SourceStats {
 // its place here.
 std::vector<TensorInfo> describe_tensors(const Rig& rig);
 
-// Where tensors go. All calls come from within Pipeline::process() and flush().
+// Where tensors go. It is called only from within the pipeline's own methods, on their thread.
 class TensorSink {
  public:
   virtual ~TensorSink() = default;
@@ -88,7 +88,8 @@ class TensorSink {
 // The pose that `calibration` gives a camera: the rig's own if its id is 0. Every user of a calibration goes through
 // here, so all get the same bits.
 Pose pose_of(const RigCamera& camera, const Calibration& calibration);
-// The calibration that stands for openpilot's rpyCalib. Its id is left 0.
+// The calibrations that stand for a pose, and for openpilot's rpyCalib. Their ids are left 0.
+Calibration calibration_of(std::string_view camera, const Pose& pose);
 Calibration openpilot_calibration(std::string_view camera, const std::array<double, 3>& rpy_rad);
 
 }  // namespace camwarp

@@ -1,0 +1,139 @@
+#include "selfdrive/pipeline/group.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace camwarp {
+namespace {
+
+Pairer make_pairer(const Rig& rig, const GroupShape& shape, std::span<SourceLedger> ledgers) {
+  std::vector<Pairer::LaneSpec> lanes;
+  for (const int source : shape.sources) lanes.push_back({&ledgers[source], kNever});
+  std::vector<LaneMask> needs;
+  for (const int output : shape.outputs) {
+    LaneMask& need = needs.emplace_back();
+    for (const int index : rig.outputs[output].cameras) {
+      const int lane = shape.lane_of(rig.cameras[index]);
+      need |= lane_bit(lane);
+      lanes[lane].max_age_ns = std::min(lanes[lane].max_age_ns, ns_from_ms(rig.cameras[index].max_age_ms));
+    }
+  }
+  return {lanes, std::move(needs), ns_from_ms(shape.tolerance_ms)};
+}
+
+bool is_torn(const QueuedFrame& queued, const FrameLayout& /*planned*/) { return !queued.frame.slot.intact(); }
+bool is_unplanned(const QueuedFrame& queued, const FrameLayout& planned) { return queued.frame.layout != planned; }
+
+}  // namespace
+
+Group::Group(const Rig& rig, GroupShape shape, std::span<SourceLedger> ledgers, std::vector<Calibration> calibrations,
+             TensorSink& sink)
+    : rig_(rig),
+      shape_(std::move(shape)),
+      ledgers_(ledgers),
+      sink_(sink),
+      pairer_(make_pairer(rig, shape_, ledgers)),
+      plans_(rig, shape_, std::move(calibrations)),
+      maker_(rig, shape_, sink) {
+  set_.frames.resize(shape_.sources.size());
+}
+
+void Group::push(int lane, const SourceFrame& frame, Pace pace, int64_t now_ns) {
+  pairer_.push(lane, frame, pace, now_ns);
+  if (pace == Pace::kLive) plans_.wanted.layouts[lane] = frame.layout;
+}
+
+void Group::restart(int lane) {
+  pairer_.restart(lane);
+  maker_.clear_history();
+}
+
+void Group::schedule(int camera, const Calibration& calibration, size_t limit) {
+  if (std::ranges::count(shape_.cameras, camera) == 0) return;
+  const uint64_t serial = ledgers_[rig_.cameras[camera].source].serial();
+  // Those that would be due no sooner than this one could never be seen.
+  std::erase_if(schedule_, [&](const Scheduled& earlier) {
+    return earlier.camera == camera && earlier.after_serial == serial &&
+           earlier.calibration.from_capture_ns >= calibration.from_capture_ns;
+  });
+  const auto is_own = [&](const Scheduled& earlier) { return earlier.camera == camera; };
+  if (static_cast<size_t>(std::ranges::count_if(schedule_, is_own)) >= limit) {
+    schedule_.erase(std::ranges::find_if(schedule_, is_own));
+  }
+  schedule_.push_back({camera, serial, calibration});
+}
+
+bool Group::take(int64_t now_ns, bool flush) {
+  is_blocked_ = !flush && pairer_.holds(Pace::kLossless) && !maker_.has_room();
+  if (is_blocked_ || !pairer_.take(now_ns, flush, plans_.active().layouts, set_)) return false;
+  while (set_.pace == Pace::kLive && pairer_.take(now_ns, flush, plans_.active().layouts, set_)) {
+  }
+  if (set_.pace != Pace::kLive) {
+    int64_t latest_ns = kLongAgo;
+    for_each_lane(set_.lanes, [&](int lane) {
+      latest_ns = std::max(latest_ns, set_.frames[lane].capture_ns());
+      plans_.wanted.layouts[lane] = set_.frames[lane].frame.layout;
+    });
+    want_calibrations(latest_ns);
+  }
+  return true;
+}
+
+void Group::emit(Backend& backend) {
+  pairer_.drop(set_, lanes_where(is_unplanned), Drop::kNoPlan);
+  pairer_.drop(set_, lanes_where(is_torn), Drop::kTorn);
+  // A stitched output is warped again without a frame that was spoilt meanwhile.
+  while (pairer_.is_enough(set_.lanes)) {
+    maker_.warp(set_, plans_, backend);
+    const LaneMask warped = set_.lanes;
+    pairer_.drop(set_, lanes_where(is_torn), Drop::kTorn);
+    for_each_lane(set_.lanes, [&](int lane) {
+      const int64_t expiry_ns = set_.frames[lane].expiry_ns;
+      if (expiry_ns != kNever && sink_.is_past(expiry_ns)) pairer_.drop(set_, lane_bit(lane), Drop::kStale);
+    });
+    if (set_.lanes != warped) continue;
+
+    maker_.publish(set_, plans_);
+    for_each_lane(std::exchange(set_.lanes, 0), [&](int lane) { set_.frames[lane].frame.slot = {}; });
+  }
+  pairer_.drop(set_, set_.lanes, Drop::kUnpaired);
+}
+
+void Group::abandon_frames() {
+  pairer_.drop(set_, set_.lanes, Drop::kSuperseded);
+  for (int lane = 0; lane < std::ssize(shape_.sources); ++lane) pairer_.restart(lane);
+}
+
+void Group::want_due_calibrations() {
+  if (!pairer_.holds(Pace::kLossless)) want_calibrations(maker_.last_capture_ns());
+}
+
+void Group::want_calibrations(int64_t capture_ns) {
+  const auto is_due = [&](const Scheduled& entry) {
+    const int lane = shape_.lane_of(rig_.cameras[entry.camera]);
+    const bool frame_came_first = (set_.lanes & lane_bit(lane)) != 0 && set_.frames[lane].serial <= entry.after_serial;
+    return !frame_came_first && entry.calibration.from_capture_ns <= capture_ns;
+  };
+  // The latest word that is due holds, and overrules all before it.
+  uint32_t settled_cameras = 0;
+  for (auto entry = schedule_.rbegin(); entry != schedule_.rend(); ++entry) {
+    const uint32_t bit = uint32_t{1} << entry->camera;
+    if ((settled_cameras & bit) == 0) {
+      if (!is_due(*entry)) continue;
+      plans_.wanted.calibrations[entry->camera] = entry->calibration;
+      settled_cameras |= bit;
+    }
+    entry->camera = -1;
+  }
+  std::erase_if(schedule_, [](const Scheduled& entry) { return entry.camera < 0; });
+}
+
+LaneMask Group::lanes_where(bool (*is_so)(const QueuedFrame&, const FrameLayout&)) const {
+  LaneMask lanes = 0;
+  for_each_lane(set_.lanes, [&](int lane) {
+    if (is_so(set_.frames[lane], plans_.active().layouts[lane])) lanes |= lane_bit(lane);
+  });
+  return lanes;
+}
+
+}  // namespace camwarp

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "selfdrive/pipeline/group_shape.h"
+#include "selfdrive/pipeline/types.h"
+#include "transforms/backend.h"
+
+namespace camwarp {
+
+// All that a group's plans depend on.
+struct PlanInputs {
+  std::vector<Calibration> calibrations;  // For each of Rig::cameras; only the group's own are kept up.
+  std::vector<FrameLayout> layouts;       // Of the whole frames, by lane.
+
+  bool operator==(const PlanInputs&) const = default;
+};
+
+// The plans of a group's outputs. They change all together, so no set mixes two calibrations of a camera.
+//
+// A change is prepare(), build(), install(), discard_old(). Another thread may run build() and discard_old() while
+// this one runs the plans and changes `wanted`.
+class GroupPlans {
+ public:
+  // Has no plans until the first change. Both references are kept.
+  GroupPlans(const Rig& rig, const GroupShape& shape, std::vector<Calibration> calibrations);
+
+  PlanInputs wanted;
+  const PlanInputs& active() const { return active_; }
+  Plan& plan(size_t output) const { return *outputs_[output].plan; }
+
+  void prepare(const PlanInputs& inputs) { next_ = inputs; }
+  // Builds only what the change touches, unless `backend` is a new one.
+  void build(Backend& backend, bool is_new_backend = false);
+  void install();
+  void discard_old();
+  // In place of install(), after build() has thrown: stops wanting what was tried.
+  void give_up();
+
+ private:
+  struct Output {
+    Map map;
+    std::unique_ptr<Plan> plan;
+    Map next_map;  // Kept between changes: its pages are then neither returned nor faulted in again.
+    bool has_next_map = false;
+    std::unique_ptr<Plan> next_plan;
+  };
+
+  const Rig& rig_;
+  const GroupShape& shape_;
+  PlanInputs active_;
+  PlanInputs next_;
+  std::vector<Output> outputs_;
+};
+
+}  // namespace camwarp

@@ -1,0 +1,198 @@
+#include "selfdrive/pipeline/pairer.h"
+
+#include <algorithm>
+
+namespace camwarp {
+namespace {
+
+// A lossless source silent for this long, while others deliver, has a gap.
+constexpr int64_t kLosslessPatienceNs = 5 * kNsPerSecond;
+// Even then each frame waits this long, as the end of the gap may be on its way.
+constexpr int64_t kLosslessGraceNs = 50 * kNsPerMs;
+
+int64_t next_due_ns(const QueuedFrame& frame, int64_t now_ns) {
+  return later_by(now_ns, std::min(frame.period_ns, kNsPerSecond));
+}
+
+}  // namespace
+
+QueuedFrame Pairer::Lane::pop() {
+  QueuedFrame frame = std::move(queue[first]);
+  first = (first + 1) % kDepth;
+  --count;
+  return frame;
+}
+
+Pairer::Pairer(std::span<const LaneSpec> lanes, std::vector<LaneMask> needs, int64_t tolerance_ns)
+    : needs_(std::move(needs)), tolerance_ns_(tolerance_ns) {
+  for (const LaneSpec& spec : lanes) lanes_.push_back({spec});
+}
+
+void Pairer::push(int index, const SourceFrame& frame, Pace pace, int64_t now_ns) {
+  // Cameras tend to start together: the first of them gives the others a new chance.
+  if (std::ranges::all_of(lanes_, [&](const Lane& l) { return l.ended || patience_ends_ns(l, pace) <= now_ns; })) {
+    woke_ns_ = now_ns;
+    for (Lane& lane : lanes_) lane.ended = false;
+  }
+
+  Lane& lane = lanes_[index];
+  while (pace == Pace::kLive && lane.count > 0 && lane.front().frame.layout != frame.layout) {
+    lane.drop_front(Drop::kSuperseded);
+  }
+  if (lane.count == kDepth) lane.drop_front(reason_for_waiting(Drop::kSuperseded));
+
+  QueuedFrame& queued = lane.queue[(lane.first + lane.count++) % kDepth];
+  queued = {frame, pace, lane.ledger->serial(), lane.ledger->period_ns(), now_ns};
+  if (pace == Pace::kLive) queued.expiry_ns = later_by(std::min(frame.info.publish_ns, now_ns), lane.max_age_ns);
+  lane.due_ns = next_due_ns(queued, now_ns);
+  lane.ended = false;
+  latest_pushed_capture_ns_ = frame.info.capture_ns;
+}
+
+void Pairer::restart(int lane) {
+  while (lanes_[lane].count > 0) lanes_[lane].drop_front(Drop::kSuperseded);
+  last_set_lanes_ &= ~lane_bit(lane);
+}
+
+bool Pairer::take(int64_t now_ns, bool flush, std::span<const FrameLayout> planned, FrameSet& set) {
+  for (;;) {
+    const Heads heads = gather_heads(now_ns);
+    waiting_for_plan_ = false;
+    if (heads.count == 0 || (!flush && must_wait(heads, now_ns))) return false;
+
+    Lane& oldest = lanes_[heads.lane[0]];
+    const Pace pace = oldest.front().pace;
+    LaneMask members = 0;
+    LaneMask unplanned = 0;
+    for (const int lane : std::span(heads.lane).first(count_partners(heads))) {
+      members |= lane_bit(lane);
+      if (pace == Pace::kLive && lanes_[lane].front().frame.layout != planned[lane]) unplanned |= lane_bit(lane);
+    }
+    note_skew(heads, members == heads.mask);
+    if (!is_enough(members) || comes_too_late(members, oldest.front(), now_ns)) {
+      oldest.drop_front(Drop::kUnpaired);
+      continue;
+    }
+    if (!is_enough(members & ~unplanned)) {
+      waiting_for_plan_ = true;
+      return false;
+    }
+
+    drop(set, set.lanes, Drop::kSuperseded);
+    last_set_capture_ns_ = oldest.front().capture_ns();
+    for_each_lane(members, [&](int lane) {
+      set.frames[lane] = lanes_[lane].pop();
+      // Its silence so far may only mean that a slow consumer held everything up.
+      if (pace == Pace::kLossless) lanes_[lane].due_ns = next_due_ns(set.frames[lane], now_ns);
+    });
+    set.lanes = members;
+    set.pace = pace;
+    drop(set, unplanned, Drop::kNoPlan);
+    last_set_lanes_ = set.lanes;
+    return true;
+  }
+}
+
+void Pairer::drop(FrameSet& set, LaneMask lanes, Drop reason) {
+  for_each_lane(lanes, [&](int lane) {
+    lanes_[lane].ledger->count_dropped(set.frames[lane].serial, reason);
+    set.frames[lane].frame.slot = {};
+  });
+  set.lanes &= ~lanes;
+}
+
+bool Pairer::is_enough(LaneMask lanes) const {
+  return std::ranges::all_of(needs_, [&](LaneMask need) { return (need & lanes) != 0; });
+}
+
+bool Pairer::holds(Pace pace) const {
+  return std::ranges::any_of(lanes_, [&](const Lane& lane) { return lane.count > 0 && lane.front().pace == pace; });
+}
+
+Pairer::Heads Pairer::gather_heads(int64_t now_ns) {
+  Heads heads;
+  retry_ns_ = kNever;
+  for (int index = 0; index < std::ssize(lanes_); ++index) {
+    Lane& lane = lanes_[index];
+    while (lane.count > 0 && lane.front().expiry_ns < now_ns) {
+      const bool came_stale = lane.front().expiry_ns < lane.front().arrival_ns;
+      lane.drop_front(came_stale ? Drop::kStale : reason_for_waiting(Drop::kStale));
+    }
+    if (lane.count == 0) continue;
+    retry_ns_ = std::min(retry_ns_, later_by(lane.front().expiry_ns, 1));
+    int place = heads.count++;
+    for (; place > 0 && capture_ns(heads.lane[place - 1]) > capture_ns(index); --place) {
+      heads.lane[place] = heads.lane[place - 1];
+    }
+    heads.lane[place] = index;
+    heads.mask |= lane_bit(index);
+  }
+  return heads;
+}
+
+int64_t Pairer::patience_ends_ns(const Lane& lane, Pace pace) const {
+  // Half the age limit leaves the other half for the frames that waited.
+  return later_by(std::max(lane.due_ns, woke_ns_), pace == Pace::kLive ? lane.max_age_ns / 2 : kLosslessPatienceNs);
+}
+
+bool Pairer::must_wait(const Heads& heads, int64_t now_ns) {
+  const QueuedFrame& oldest = lanes_[heads.lane[0]].front();
+  int64_t until_ns = kLongAgo;
+  for (const Lane& lane : lanes_) {
+    if (lane.count > 0 || lane.ended) continue;
+    if (oldest.pace == Pace::kOffline) {
+      const bool is_full = std::ranges::any_of(lanes_, [](const Lane& l) { return l.count == kDepth; });
+      return !is_full && latest_pushed_capture_ns_ <= later_by(oldest.capture_ns(), tolerance_ns_);
+    }
+    until_ns = std::max(until_ns, patience_ends_ns(lane, oldest.pace));
+    if (oldest.pace == Pace::kLossless) until_ns = std::max(until_ns, later_by(oldest.arrival_ns, kLosslessGraceNs));
+  }
+  if (until_ns <= now_ns) return false;
+  retry_ns_ = std::min(retry_ns_, until_ns);
+  return true;
+}
+
+// How many of the heads go with the oldest, itself included.
+int Pairer::count_partners(const Heads& heads) const {
+  const auto offset_ns = [&](int place) {
+    return distance_ns(capture_ns(heads.lane[place]), capture_ns(heads.lane[0]));
+  };
+  int count = 1;
+  while (count < heads.count && offset_ns(count) <= tolerance_ns_) ++count;
+
+  // A tolerance near the frame period would let one lost frame put a camera out of step for good. So frames are left
+  // out if they clearly lie closer to the next frames of the cameras before them. "Clearly" keeps free-running
+  // cameras from going back and forth between two pairings.
+  for (int place = 1; place < count; ++place) {
+    const int64_t period_ns = lanes_[heads.lane[place - 1]].front().period_ns;
+    const int64_t gap_ns = offset_ns(place) - offset_ns(place - 1);
+    const int64_t gap_to_next_ns = period_ns - offset_ns(count - 1);
+    if (period_ns > 0 && gap_ns - period_ns / 4 > std::max<int64_t>(gap_to_next_ns, 0)) return place;
+  }
+  return count;
+}
+
+// Whether the other cameras, which are still alive, have already gone ahead without these.
+bool Pairer::comes_too_late(LaneMask members, const QueuedFrame& oldest, int64_t now_ns) const {
+  if (oldest.pace != Pace::kLive || (members & last_set_lanes_) != 0) return false;
+  bool others_are_alive = false;
+  for_each_lane(last_set_lanes_, [&](int lane) {
+    others_are_alive |= !lanes_[lane].ended && now_ns < patience_ends_ns(lanes_[lane], Pace::kLive);
+  });
+  return others_are_alive && oldest.capture_ns() <= later_by(last_set_capture_ns_, tolerance_ns_);
+}
+
+void Pairer::note_skew(const Heads& heads, bool paired) {
+  if (heads.count < 2) return;
+  const int64_t spread_ns = distance_ns(capture_ns(heads.lane[heads.count - 1]), capture_ns(heads.lane[0]));
+  // Cameras out of step miss each other on either side in turn. The nearer miss is their skew.
+  const int64_t skew_ns = paired ? spread_ns : std::min(spread_ns, last_miss_ns_);
+  last_miss_ns_ = paired ? kNever : spread_ns;
+  for_each_lane(heads.mask, [&](int lane) { lanes_[lane].ledger->stats.skew_ns = skew_ns; });
+}
+
+Drop Pairer::reason_for_waiting(Drop otherwise) const {
+  return waiting_for_plan_ ? Drop::kNoPlan : lanes_.size() > 1 ? Drop::kUnpaired : otherwise;
+}
+
+}  // namespace camwarp

@@ -1,0 +1,55 @@
+#include "selfdrive/pipeline/worker.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <sys/resource.h>
+
+#include <utility>
+
+namespace camwarp {
+namespace {
+
+// Not SCHED_IDLE, which a busy machine would starve for seconds, while a restarted camera waits for its plan.
+void lower_own_priority() {
+  const sched_param none{};
+  ::sched_setscheduler(0, SCHED_BATCH, &none);
+  ::setpriority(PRIO_PROCESS, 0, ::getpriority(PRIO_PROCESS, 0) + 5);  // On Linux, of this thread alone.
+}
+
+}  // namespace
+
+Worker::Worker(const char* thread_name, std::function<void()> job, std::function<void()> on_done)
+    : job_(std::move(job)), on_done_(std::move(on_done)), thread_([this, thread_name] { run(thread_name); }) {}
+
+Worker::~Worker() {
+  wait();
+  state_.store(kStopping);
+  state_.notify_all();
+  thread_.join();
+}
+
+void Worker::start() {
+  state_.store(kBusy);
+  state_.notify_all();
+}
+
+std::exception_ptr Worker::take_error() { return std::exchange(error_, nullptr); }
+
+void Worker::run(const char* thread_name) {
+  ::pthread_setname_np(::pthread_self(), thread_name);
+  lower_own_priority();
+  for (;;) {
+    state_.wait(kIdle);
+    if (state_.load() == kStopping) return;
+    try {
+      job_();
+    } catch (...) {
+      error_ = std::current_exception();
+    }
+    state_.store(kIdle);
+    state_.notify_all();
+    if (on_done_) on_done_();
+  }
+}
+
+}  // namespace camwarp
