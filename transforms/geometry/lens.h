@@ -60,11 +60,13 @@ class LensProjector {
 
   // The widest angle from the axis that the lens sees.
   double limit_rad() const { return limit_rad_; }
-  // Whether that limit is a fold or pole in the coefficients, and not the model's own or max_angle_deg.
+  // Whether that limit is a fold or pole, and not max_angle_deg or the end of the model's range.
   bool turns_back() const { return turns_back_; }
 
  private:
   Vec2 distort(const Vec3& ray) const;
+  bool grows_at(double theta) const;
+  void find_turning_angle();
 
   Lens lens_;
   Mat3 tilt_ = kIdentity;

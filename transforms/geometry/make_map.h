@@ -34,6 +34,10 @@ struct Sampling {
 void make_map(std::span<const CameraModel> cameras, const View& view, const Sampling& sampling,
               const TensorFormat& format, Map& map, size_t max_bytes = std::numeric_limits<size_t>::max());
 
+// What Map::bytes() would come to. Taps are counted on a few dozen rows, so this is quick and, with them, inexact.
+size_t estimate_map_bytes(std::span<const CameraModel> cameras, const View& view, const Sampling& sampling,
+                          const TensorFormat& format);
+
 struct CameraPoint {
   int camera = 0;  // Index among the output's cameras.
   Vec2 pixel = {0, 0};

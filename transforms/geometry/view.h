@@ -33,6 +33,7 @@ struct View {
   Anchor anchor = Anchor::kCenter;                            // resize
   double metres_per_pixel = 1;                                // ground
   double radius_m = std::numeric_limits<double>::infinity();  // equirect
+  Vec3 position_m = {0, 0, 0};                                // equirect: the centre of that sphere
 
   bool needs_lens() const { return type != ViewType::kMatrix && type != ViewType::kResize; }
   // Whether a new pose changes the map.
