@@ -12,19 +12,6 @@ unsigned random_jobs(unsigned usual) {
   return jobs != nullptr ? std::stoul(jobs) : usual;
 }
 
-// Output (x, y) reads (x * step32 + x32, y * step32 + y32).
-WarpJob luma_job(Size source, Size output, int step32, int x32, int y32, Border border = Border::kReplicate) {
-  WarpJob job{{border, {output}}, {FrameLayout::packed(source)}, {.size = output, .layout = Layout::kY}};
-  for (int y = 0; y < output.height; ++y) {
-    for (int x = 0; x < output.width; ++x) {
-      job.map.luma.camera.push_back(0);
-      job.map.luma.x32.push_back(x * step32 + x32);
-      job.map.luma.y32.push_back(y * step32 + y32);
-    }
-  }
-  return job;
-}
-
 std::vector<uint8_t> warp(Backend& backend, const WarpJob& job, std::vector<uint8_t> frame) {
   frame.resize(job.layouts[0].end());
   std::vector<uint8_t> tensor(job.format.frame_bytes());

@@ -122,6 +122,18 @@ GuardedBytes::GuardedBytes(size_t size, bool touch_end) {
   bytes_ = pages_.bytes().subspan(page + (touch_end ? inner - size : 0), size);
 }
 
+WarpJob luma_job(Size source, Size output, int step32, int x32, int y32, Border border) {
+  WarpJob job{{border, {output}}, {FrameLayout::packed(source)}, {.size = output, .layout = Layout::kY}};
+  for (int y = 0; y < output.height; ++y) {
+    for (int x = 0; x < output.width; ++x) {
+      job.map.luma.camera.push_back(0);
+      job.map.luma.x32.push_back(x * step32 + x32);
+      job.map.luma.y32.push_back(y * step32 + y32);
+    }
+  }
+  return job;
+}
+
 WarpJob random_job(unsigned seed, int max_side) {
   Dice dice(seed);
   WarpJob job{.format = random_format(dice, max_side)};

@@ -18,6 +18,9 @@ class GuardedBytes {
   std::span<uint8_t> bytes_;
 };
 
+// A `y` output whose (x, y) reads (x * step32 + x32, y * step32 + y32).
+WarpJob luma_job(Size source, Size output, int step32, int x32, int y32, Border border = Border::kReplicate);
+
 // Random sizes, strides, pixel formats, matrices, borders, cameras, blends and tensor formats.
 WarpJob random_job(unsigned seed, int max_side = 90);
 

@@ -58,7 +58,8 @@ struct Neon {
     uint8x8_t values[kGroups][2];
 #pragma GCC unroll 2
     for (int group = 0; group < kGroups; ++group) {
-      const uint8x16_t places = halves(group, left, left + (kInterleaved ? 2 : 1)), weights = halves(group, 32 - p, p);
+      const uint8x16_t places = halves(group, left, left + vdupq_n_u8(kInterleaved ? 2 : 1)),
+                       weights = halves(group, 32 - p, p);
       uint8x16_t upper_taps[2], lower_taps[2];
       pick<kWindows, kInterleaved>(run.frame, run.offsets + group * kWindows, places, upper_taps);
       pick<kWindows, kInterleaved>(run.frame + run.row_step, run.offsets + group * kWindows, places, lower_taps);

@@ -11,6 +11,9 @@
 namespace camwarp::opencl {
 namespace {
 
+// More than one, with new content each time, exposes a driver that keeps a copy.
+constexpr int kChecks = 3;
+
 bool is_aligned(const void* address, size_t alignment) { return reinterpret_cast<uintptr_t>(address) % alignment == 0; }
 
 void* writable(std::span<const uint8_t> bytes) { return const_cast<uint8_t*>(bytes.data()); }
@@ -52,10 +55,17 @@ cl::Buffer FrameImporter::acquire(const FrameBuffer& frame, size_t needed_bytes)
     return is_cpu_ && frame.dma_buf_fd < 0 ? import_host(frame.bytes).buffer : cl::Buffer();
   }
   auto found = imports_.find(frame.id);
-  if (found == imports_.end()) found = imports_.emplace(frame.id, import(frame)).first;
-  if (found->second.bytes < needed_bytes) return {};
-  give_to_device(found->second);
-  return found->second.buffer;
+  if (found == imports_.end())
+    found = imports_.emplace(frame.id, frame.dma_buf_fd < 0 ? import_host(frame.bytes) : import_dma_buf(frame)).first;
+  Import& imported = found->second;
+  // No dma-buf is at hand at start, so each is checked on its first frames.
+  if (frame.dma_buf_fd >= 0 && imported.bytes != 0 && imported.checks < kChecks) {
+    ++imported.checks;
+    if (!device_sees(imported, frame.bytes)) imported.bytes = 0;
+  }
+  if (imported.bytes < needed_bytes) return {};
+  give_to_device(imported);
+  return imported.buffer;
 }
 
 void FrameImporter::release_to_host() {
@@ -73,14 +83,6 @@ std::string FrameImporter::description() const {
   constexpr std::array kWays = {"upload", "host pointer", "cl_arm_import_memory", "cl_qcom_ion_host_ptr"};
   return fmt::format("frames by {}, dma-bufs by {}", kWays[static_cast<size_t>(host_way_)],
                      kWays[static_cast<size_t>(dma_buf_way_)]);
-}
-
-FrameImporter::Import FrameImporter::import(const FrameBuffer& frame) const {
-  if (frame.dma_buf_fd < 0) return import_host(frame.bytes);
-  // No dma-buf is at hand at start, so each is checked when it is first seen.
-  Import imported = import_dma_buf(frame);
-  if (imported.bytes == 0 || device_sees(imported, frame.bytes)) return imported;
-  return {};
 }
 
 FrameImporter::Import FrameImporter::import_host(std::span<const uint8_t> bytes) const {
@@ -123,7 +125,7 @@ void FrameImporter::give_to_device(Import& import) const {
 
 // Invalidating keeps a driver that holds a copy from writing it back into memory that is read-only here.
 void FrameImporter::give_to_host(Import& import) const {
-  if (!import.needs_mapping || import.mapped != nullptr) return;
+  if (!import.needs_mapping || import.bytes == 0 || import.mapped != nullptr) return;
   import.mapped =
       device_.queue.enqueueMapBuffer(import.buffer, CL_FALSE, CL_MAP_WRITE_INVALIDATE_REGION, 0, import.bytes);
 }
@@ -154,7 +156,7 @@ bool FrameImporter::host_imports_work() const {
   const Mapping slot(memory.get(), kBytes, Mapping::Access::kReadOnly);
   Import imported = import_host(slot.bytes());
   bool works = imported.bytes != 0;
-  for (size_t round = 1; works && round <= 3; ++round) {
+  for (int round = 1; works && round <= kChecks; ++round) {
     give_to_host(imported);
     device_.wait();
     for (size_t i = 0; i < kBytes; ++i) producer.data()[i] = static_cast<uint8_t>(i / 251 + round);

@@ -23,14 +23,14 @@ class FrameImporter {
   enum class Way : uint8_t { kUpload, kHostPointer, kArm, kQualcomm };
 
   struct Import {
-    cl::Buffer buffer;  // Null if the import failed.
-    size_t bytes = 0;
+    cl::Buffer buffer;
+    size_t bytes = 0;  // 0 if the import failed.
     // Host-pointer buffers may be written only while mapped, so they stay mapped except while kernels read them.
     bool needs_mapping = false;
     void* mapped = nullptr;
+    int checks = 0;
   };
 
-  Import import(const FrameBuffer& frame) const;
   Import import_host(std::span<const uint8_t> bytes) const;
   Import import_dma_buf(const FrameBuffer& frame) const;
   void give_to_device(Import& import) const;

@@ -23,9 +23,9 @@ typedef struct {
   Channel channels[3 * MAX_CAMERAS];
 } Setup;
 
-#define PARAMETERS                                                                                          \
-  constant Setup *setup, global const uint2 *restrict heads, global const uint8 *restrict entries,          \
-      global const Tap *restrict taps, global const uint *restrict tables, uint present, FRAME_PARAMETERS
+#define PARAMETERS                                                                                       \
+  constant Setup *setup, global const uint2 *heads, global const uint8 *entries, global const Tap *taps, \
+      global const uint *tables, uint present, FRAME_PARAMETERS
 #define ARGUMENTS setup, heads, entries, taps, tables, present, FRAME_ARGUMENTS
 #define INLINE static inline __attribute__((always_inline))
 
@@ -90,7 +90,7 @@ typedef struct __attribute__((packed)) {
   uint value;
 } FourBytes;
 #define AT(Bytes, row, offset) ((global const Bytes*)((row) + (offset)))->value
-#define GATHER(Vector, Bytes, row, at)                                                              \
+#define GATHER(Vector, Bytes, row, at)                                                                 \
   (Vector)(AT(Bytes, row, at.s0), AT(Bytes, row, at.s1), AT(Bytes, row, at.s2), AT(Bytes, row, at.s3), \
            AT(Bytes, row, at.s4), AT(Bytes, row, at.s5), AT(Bytes, row, at.s6), AT(Bytes, row, at.s7))
 
@@ -164,8 +164,9 @@ INLINE void store_row(constant Setup* setup, global const uint* table, uchar8 v,
   if (count == 8 && setup->element_bytes == 0) {
     vstore8(v, 0, tensor + first);
   } else if (count == 8 && setup->element_bytes == 4) {
-    vstore8((uint8)(table[v.s0], table[v.s1], table[v.s2], table[v.s3], table[v.s4], table[v.s5], table[v.s6], table[v.s7]),
-            0, (global uint*)tensor + first);
+    vstore8(
+        (uint8)(table[v.s0], table[v.s1], table[v.s2], table[v.s3], table[v.s4], table[v.s5], table[v.s6], table[v.s7]),
+        0, (global uint*)tensor + first);
   } else {
     store_each(setup, table, v, count, tensor, first, 1);
   }
@@ -222,7 +223,8 @@ kernel void warp_to_rgb(global uchar* restrict tensor, PARAMETERS) {
   const bool bgr = setup->layout == LAYOUT_BGR_CHW || setup->layout == LAYOUT_BGR_HWC;
   for (int c = 0; c < 3; ++c) {
     const int8 sum = c == 1 ? green : (c == 2) == bgr ? red : blue;
-    const uchar8 values = convert_uchar8(select(clamp(sum >> COLOR_SHIFT, 0, 255), (int8)(setup->border_value[c]), sampled));
+    const uchar8 values = convert_uchar8(
+        select(clamp(sum >> COLOR_SHIFT, (int8)(0), (int8)(255)), (int8)(setup->border_value[c]), sampled));
     if (setup->layout == LAYOUT_RGB_HWC || setup->layout == LAYOUT_BGR_HWC) {
       store_each(setup, tables + 256 * c, values, count, tensor, (y * width + x) * 3 + c, 3);
     } else {
