@@ -45,12 +45,12 @@ if ARGUMENTS.get("debug") == "1":
     env.Append(CCFLAGS=["-g"])
 
 
-def objects(sources):
+def objects(sources, flags=()):
     return [
         env.Object(
             f"{out}/obj/{source.with_suffix('.o')}",
             str(source),
-            CCFLAGS=[*env["CCFLAGS"], *layout.flags_for(source, variant.machine)],
+            CCFLAGS=[*env["CCFLAGS"], *layout.flags_for(source, variant.machine), *flags],
         )
         for source in sources
     ]
@@ -79,16 +79,33 @@ product = [
 ]
 examples = [program(source.stem, [source], core) for source in layout.sources_in("tools/examples")]
 
+# The kernels' tests link only the rooms that they need, which keeps their sanitizer and ARM builds short.
+inner = [source for source in layout.library_sources(variant.machine) if source.parts[0] in ("common", "transforms")]
+inner = [env.Library(f"{out}/lib/camwarp_transforms", objects(inner)), "sleef", "OpenCL", "xxhash", "fmt"]
 support = layout.sources_in("tests/support")
+tested = {"common": inner, "transforms": inner, "tools": media}
 tests = [
-    program(f"{room}_test", support + sources, [*(media if room == "tools" else core), "gmock", "gtest_main", "gtest"])
+    program(f"{room}_test", support + sources, [*tested.get(room, core), "gmock", "gtest_main", "gtest"])
     for room in layout.ROOMS
     if (sources := layout.sources_in(f"tests/{room}"))
 ]
 tests += [program(source.stem, [source], core) for source in layout.sources_in("tests/programs")]
+tests += env.Program(
+    f"{out}/lib/test_opencl_driver.so", objects(layout.sources_in("tests/opencl_driver")), LINKFLAGS=["-shared"]
+)
+
+opencv = variants.opencv_prefix()
+bench = env.Program(
+    f"{out}/bin/camwarp_bench",
+    objects(layout.sources_in("tools/bench/warp"), [f"-isystem{folder}" for folder in opencv.glob("include/opencv?")]),
+    LIBS=[*inner, "benchmark", "opencv_imgproc", "opencv_core"],
+    LIBPATH=[str(opencv / "lib")],
+    RPATH=[str(opencv / "lib")],
+)
 
 Default(product)
 Alias("examples", examples)
 Alias("tests", tests)
-Alias("all", [product, examples, tests])
+Alias("bench", bench)
+Alias("all", [product, examples, tests, "bench"])
 Alias("compile_commands", [env.CompilationDatabase(f"{out}/compile_commands.json"), "generated"])

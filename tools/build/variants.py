@@ -52,3 +52,8 @@ def by_name(name: str) -> Variant:
         if variant.name == name:
             return variant
     raise SystemExit(f"unknown variant {name!r}; choose from {', '.join(v.name for v in VARIANTS)}")
+
+
+def opencv_prefix() -> Path:
+    """The benchmark's peer: OpenCV 5 where tools/setup could fetch it, else the system's."""
+    return CACHE / "opencv5" if (CACHE / "opencv5/include").is_dir() else Path("/usr")
