@@ -114,6 +114,7 @@ struct Tensor {
   sources @8 :List(Source);
   missingCameras @9 :List(Text);
   calibrations @10 :List(Calibration);
+  missingSources @11 :List(Source);  # Each camera missing from a history entry: camera, history and calibrationId.
 }
 
 struct Count {

@@ -70,6 +70,9 @@ struct TensorInfo {
   int64_t skew_ns = 0;  // From the earliest to the latest capture time of the paired frames.
   std::vector<TensorSource> sources;
   std::vector<std::string> missing_cameras;
+  // Each camera that is missing from any history entry, whose pose still shapes the seams. These have only `camera`,
+  // `history` and `calibration_id`.
+  std::vector<TensorSource> missing_sources;
   // One for each camera of the output: what its newest frame was warped with.
   std::vector<Calibration> calibrations;
 

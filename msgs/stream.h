@@ -51,7 +51,7 @@ struct SlotRef {
   // True if all that was read from `bytes` before this call is what was published.
   [[nodiscard]] bool intact() const {
     std::atomic_thread_fence(std::memory_order_acquire);
-    return stamp == nullptr || stamp->load(std::memory_order_relaxed) == sequence;
+    return stamp == nullptr || stamp->load(std::memory_order_acquire) == sequence;
   }
 };
 

@@ -103,6 +103,7 @@ class TensorSubscriber {
   const StreamCounts& counts() const;
 
  private:
+  friend class SetSubscriber;
   struct Impl;
   std::unique_ptr<Impl> impl_;
 };
@@ -124,6 +125,10 @@ class SetSubscriber {
   uint64_t unpaired() const { return unpaired_; }
 
  private:
+  std::optional<size_t> straggler() const;
+  void drop_head(size_t member);
+  void look_for_ends();
+
   std::vector<TensorSubscriber> members_;
   std::vector<SharedTensor> heads_;
   std::vector<bool> has_head_;

@@ -1,0 +1,128 @@
+#include "msgs/frames.h"
+
+#include <algorithm>
+
+#include "common/error.h"
+#include "msgs/internal/stream_reader.h"
+#include "msgs/internal/stream_writer.h"
+
+namespace camwarp {
+
+struct FramePublisher::Impl {
+  Impl(const Endpoint& endpoint, const StreamWriter::Options& options) : writer(endpoint, options) {}
+
+  Message& describe(const FrameInfo& info) {
+    message.frame.frame_id = info.frame_id;
+    message.frame.capture_ns = info.capture_ns;
+    message.frame.incomplete = info.incomplete;
+    return message;
+  }
+
+  StreamWriter writer;
+  Message message{.kind = Message::Kind::kFrame};
+};
+
+FramePublisher::FramePublisher(const Bus& bus, std::string_view name, const FrameLayout& layout,
+                               const FramePublisherOptions& options) {
+  layout.check(kMaxFrameBytes);
+  impl_ = std::make_unique<Impl>(
+      Endpoint::frames(bus, name),
+      StreamWriter::Options{
+          .name = fmt::format("camera \"{}\"", name),
+          .payload_bytes = layout.end(),
+          .slots = options.slot_fds.empty() ? options.slots : static_cast<int>(options.slot_fds.size()),
+          .send_inline = options.send_inline,
+          .own_slots = options.slot_fds,
+          .needs_daemon = true});
+  impl_->message.lossless = options.lossless;
+  impl_->message.frame.layout = layout;
+}
+
+FramePublisher::FramePublisher(FramePublisher&&) noexcept = default;
+FramePublisher::~FramePublisher() = default;
+
+std::span<uint8_t> FramePublisher::begin() { return impl_->writer.begin(); }
+void FramePublisher::publish(const FrameInfo& info) { impl_->writer.publish(impl_->describe(info)); }
+void FramePublisher::withdraw_slot(int slot) { impl_->writer.withdraw_slot(slot); }
+void FramePublisher::publish_slot(int slot, const FrameInfo& info) {
+  impl_->writer.publish_slot(slot, impl_->describe(info));
+}
+
+uint64_t FramePublisher::attach_calibration(const Calibration& calibration) {
+  check(calibration);
+  std::vector<Calibration>& attached = impl_->message.frame.calibrations;
+  auto place = std::ranges::find(attached, calibration.camera, &Calibration::camera);
+  if (place == attached.end()) {
+    if (attached.size() == kMaxCameras) refuse("a frame can carry the calibrations of {} cameras at most", kMaxCameras);
+    place = attached.emplace(place);
+  }
+  *place = calibration;
+  if (place->id == 0) place->id = random_id();
+  place->publish_ns = boottime_ns();
+  return place->id;
+}
+
+bool FramePublisher::wait_for_daemon(Timeout timeout) { return impl_->writer.wait_for_readers(timeout); }
+bool FramePublisher::wait_for_room(Timeout timeout) { return impl_->writer.wait_for_room(timeout); }
+bool FramePublisher::finish(Timeout timeout) { return impl_->writer.finish(timeout); }
+
+struct FrameSubscriber::Impl {
+  Impl(const Endpoint& endpoint, const StreamReader::Options& options) : reader(endpoint, options) {}
+
+  // Keeps the storage of both lists, so that a change of pose allocates nothing.
+  void note_calibrations(const std::vector<Calibration>& carried, bool restarted) {
+    for (const Calibration& calibration : carried) {
+      if (!restarted && std::ranges::find(known, calibration) != known.end()) continue;
+      if (fresh_count == fresh.size()) fresh.emplace_back();
+      fresh[fresh_count++] = calibration;
+    }
+    known = carried;
+  }
+
+  StreamReader reader;
+  std::vector<Calibration> known;
+  std::vector<Calibration> fresh;
+  size_t fresh_count = 0;
+};
+
+FrameSubscriber::FrameSubscriber(const Bus& bus, std::string_view name, const FrameSubscriberOptions& options)
+    : impl_(std::make_unique<Impl>(
+          Endpoint::frames(bus, name),
+          StreamReader::Options{
+              .kind = Message::Kind::kFrame, .delivery = options.delivery, .is_daemon = options.is_daemon})) {}
+
+FrameSubscriber::FrameSubscriber(FrameSubscriber&&) noexcept = default;
+FrameSubscriber::~FrameSubscriber() = default;
+
+std::optional<ReceivedFrame> FrameSubscriber::next(Timeout timeout) {
+  impl_->fresh_count = 0;
+  ReceivedFrame frame;
+  const Message* message = impl_->reader.next(Deadline(timeout), frame.slot);
+  if (message == nullptr) return std::nullopt;
+  frame.info = {.frame_id = message->frame.frame_id,
+                .capture_ns = message->frame.capture_ns,
+                .incomplete = message->frame.incomplete,
+                .stream_id = message->stream_id,
+                .sequence = message->sequence,
+                .publish_ns = message->publish_ns,
+                .lossless = message->lossless};
+  frame.layout = message->frame.layout;
+  frame.restarted = impl_->reader.restarted();
+  impl_->note_calibrations(message->frame.calibrations, frame.restarted);
+  return frame;
+}
+
+std::span<const Calibration> FrameSubscriber::new_calibrations() const {
+  return std::span(impl_->fresh).first(impl_->fresh_count);
+}
+
+void FrameSubscriber::acknowledge(const FrameInfo& frame) {
+  if (frame.lossless) impl_->reader.acknowledge(frame.stream_id, frame.sequence);
+}
+
+int FrameSubscriber::fd() const { return impl_->reader.fd(); }
+bool FrameSubscriber::ended() const { return impl_->reader.ended(); }
+bool FrameSubscriber::has_publisher() const { return impl_->reader.has_publisher(); }
+const StreamCounts& FrameSubscriber::counts() const { return impl_->reader.counts(); }
+
+}  // namespace camwarp

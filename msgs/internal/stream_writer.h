@@ -1,0 +1,62 @@
+#pragma once
+
+#include <optional>
+
+#include "msgs/internal/pacing.h"
+#include "msgs/internal/ring.h"
+
+namespace camwarp {
+
+// The publishing end of a stream of frames or tensors.
+class StreamWriter {
+ public:
+  struct Options {
+    std::string name;  // For messages: `camera "road"`.
+    size_t payload_bytes = 0;
+    int slots = 0;
+    bool send_inline = false;
+    std::span<const int> own_slots;
+    bool needs_daemon = false;
+    std::optional<Timeout> patience;  // After which a reader that holds up the stream is left behind.
+  };
+
+  StreamWriter(const Endpoint& endpoint, const Options& options);
+
+  std::span<uint8_t> begin();
+  // Publishes the slot from begin(), filling in the message's stream fields but for `lossless`.
+  void publish(Message& message);
+  void withdraw_slot(int slot);
+  void publish_slot(int slot, Message& message);
+
+  bool wait_for_readers(Timeout timeout) { return wait_until(0, false, timeout); }
+  bool wait_for_room(Timeout timeout);
+  bool finish(Timeout timeout);
+  int fd() const { return notices_.fd(); }
+
+ private:
+  void hear_readers();
+  void send_inline_copy(int slot, Message& message, Socket& socket);
+  bool wait_until(uint64_t sequence, bool end, Timeout timeout);
+  void check_slot(int slot) const;
+
+  Options options_;
+  Roster roster_;  // First, so that the claim outlasts the sockets.
+  uint64_t stream_id_ = random_id();
+  Ring ring_;
+  std::optional<RingServer> ring_server_;
+  SocketFile notices_file_;
+  SocketFile copies_file_;
+  Socket notices_;
+  Socket copies_;
+  Pacers pacers_{stream_id_};
+  Words notice_scratch_;
+  Words copy_scratch_;
+
+  uint64_t sequence_ = 0;
+  bool begun_ = false;
+  bool ended_ = false;
+  bool copies_wanted_ = false;
+  int64_t held_up_since_ns_ = 0;
+};
+
+}  // namespace camwarp
