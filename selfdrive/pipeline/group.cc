@@ -21,7 +21,7 @@ Pairer make_pairer(const Rig& rig, const GroupShape& shape, std::span<SourceLedg
   return {lanes, std::move(needs), ns_from_ms(shape.tolerance_ms)};
 }
 
-bool is_torn(const QueuedFrame& queued, const FrameLayout& /*planned*/) { return !queued.frame.slot.intact(); }
+bool is_torn(const QueuedFrame& queued, const FrameLayout& /*planned*/) { return !queued.frame.intact(); }
 bool is_unplanned(const QueuedFrame& queued, const FrameLayout& planned) { return queued.frame.layout != planned; }
 
 }  // namespace

@@ -264,6 +264,13 @@ void Pipeline::calibrate(const Calibration& calibration) {
   for (Group& group : impl_->groups) group.schedule(camera, next, impl_->builder ? kMaxScheduledLive : SIZE_MAX);
 }
 
+void Pipeline::settle() {
+  for (Group& group : impl_->groups) {
+    group.want_due_calibrations();
+    impl_->with_fall_back([&] { impl_->build_now(group); });
+  }
+}
+
 void Pipeline::push(int source, const SourceFrame& frame, int64_t now_ns) { impl_->push(source, frame, now_ns); }
 
 void Pipeline::end_source(int source) {

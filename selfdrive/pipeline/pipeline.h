@@ -43,6 +43,9 @@ class Pipeline {
   // of process() take over together. Throws InputError for an unknown camera or a pose that is not finite.
   void calibrate(const Calibration& calibration);
 
+  // Live: builds at once the plans for the calibrations that are due, holding up every frame meanwhile.
+  void settle();
+
   // Queues a frame of Rig::sources[source]; its layout may differ from the last one's. Throws InputError if the
   // layout does not fit the buffer, and offline also for a size that is not the rig's. `now_ns` is on the clock of
   // the publish times, and matters live only.

@@ -63,13 +63,14 @@ struct TensorRenderer::Impl {
       layouts.push_back((frame ? frame->layout : FrameLayout::packed(spec.size)).tile(camera.region));
       buffers.push_back({frame ? frame->slot.bytes : std::span<const uint8_t>()});
 
-      if (!source) continue;
+      // A missing camera's pose still decides where the seams lie.
+      if (!source) source = find_source(request.info.missing_sources, camera.name, offset);
+      if (!source) return true;
       if (source->calibration_id == 0) continue;
       const Calibration* calibration = find_calibration(*source, request);
       if (!calibration) return false;
       poses[camera_index] = pose_of(camera, *calibration);
     }
-    if (std::ranges::all_of(buffers, [](const FrameBuffer& buffer) { return buffer.bytes.empty(); })) return true;
     warped.resize(output.format.frame_bytes());
     plan_for(index, std::move(poses), std::move(layouts)).start(buffers, warped);
     backend.finish();

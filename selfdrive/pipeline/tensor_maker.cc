@@ -51,6 +51,7 @@ TensorMaker::TensorMaker(const Rig& rig, const GroupShape& shape, TensorSink& si
   }
   for (Product& product : products_) {
     product.info.sources.reserve(product.offsets.size() * product.cameras.size());
+    product.info.missing_sources.reserve(product.offsets.size() * (product.cameras.size() - 1));
     product.info.missing_cameras.reserve(product.cameras.size() - 1);
     product.info.calibrations.resize(product.cameras.size());
   }
@@ -140,13 +141,13 @@ void TensorMaker::clear_history() {
 
 void TensorMaker::describe(Product& product, const PlanInputs& inputs) const {
   Refill sources(product.info.sources);
+  Refill missing_sources(product.info.missing_sources);
   for (const int offset : product.offsets) {
     const std::span<const Origin> entry = origins_.at(offset);
     if (entry.empty()) continue;
     for (const int camera : product.cameras) {
       const Origin& origin = entry[camera];
-      if (origin.is_missing) continue;
-      TensorSource& source = sources.next();
+      TensorSource& source = (origin.is_missing ? missing_sources : sources).next();
       source.camera = rig_.cameras[camera].name;
       source.history = offset;
       source.stream_id = origin.frame.stream_id;

@@ -24,6 +24,8 @@ struct SourceFrame {
   FrameInfo info;
   FrameLayout layout;
   SlotRef slot;
+  // For memory without stamps: another way to tell that it has not been overwritten.
+  bool (*is_unspoilt)(const SourceFrame&) = nullptr;
 
   // A frame that nobody overwrites. A frame may wait for its partners, so `bytes` must stay valid for as long as
   // `owner` is held, or, without one, until Pipeline::flush().
@@ -33,6 +35,7 @@ struct SourceFrame {
   }
 
   FrameBuffer buffer() const { return {slot.bytes, slot.buffer_id, slot.dma_buf_fd}; }
+  [[nodiscard]] bool intact() const { return slot.intact() && (is_unspoilt == nullptr || is_unspoilt(*this)); }
 };
 
 enum class Drop : uint8_t {

@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <utility>
 
@@ -13,13 +14,16 @@ namespace {
 void lower_own_priority() {
   const sched_param none{};
   ::sched_setscheduler(0, SCHED_BATCH, &none);
-  ::setpriority(PRIO_PROCESS, 0, ::getpriority(PRIO_PROCESS, 0) + 5);  // On Linux, of this thread alone.
+  // On Linux each thread has its own niceness: this one's becomes the main thread's plus 5.
+  ::setpriority(PRIO_PROCESS, 0, ::getpriority(PRIO_PROCESS, static_cast<id_t>(::getpid())) + 5);
 }
 
 }  // namespace
 
 Worker::Worker(const char* thread_name, std::function<void()> job, std::function<void()> on_done)
-    : job_(std::move(job)), on_done_(std::move(on_done)), thread_([this, thread_name] { run(thread_name); }) {}
+    : job_(std::move(job)), on_done_(std::move(on_done)), thread_([this, thread_name] { run(thread_name); }) {
+  wait();
+}
 
 Worker::~Worker() {
   wait();
@@ -38,6 +42,8 @@ std::exception_ptr Worker::take_error() { return std::exchange(error_, nullptr);
 void Worker::run(const char* thread_name) {
   ::pthread_setname_np(::pthread_self(), thread_name);
   lower_own_priority();
+  state_.store(kIdle);
+  state_.notify_all();
   for (;;) {
     state_.wait(kIdle);
     if (state_.load() == kStopping) return;

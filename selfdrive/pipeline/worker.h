@@ -32,7 +32,7 @@ class Worker {
   std::function<void()> job_;
   std::function<void()> on_done_;
   std::exception_ptr error_;
-  std::atomic<State> state_ = kIdle;
+  std::atomic<State> state_ = kBusy;  // Until the thread has lowered its priority.
   std::thread thread_;
 };
 
