@@ -33,35 +33,38 @@ BandWriter::BandWriter(const Kernels& kernels, const TensorFormat& format)
   }
 }
 
-void BandWriter::write(const Rows& rows, void* temporary, uint8_t* tensor) const {
+void BandWriter::write_bars(int top, int rows, uint8_t* tensor) const {
+  for (int c = 0; c < 3; ++c) {
+    writers_.constant(conversions_[c].table[format_.border_value[c]], Size{format_.size.width, rows}.area(),
+                      tensor + format_.element_index(c, 0, top) * element_bytes(format_.dtype));
+  }
+}
+
+void BandWriter::write(const Rows& rows, int row, void* temporary, uint8_t* tensor) const {
   const auto at = [&](int channel, int x, int y) {
     return tensor + format_.element_index(channel, x, y) * element_bytes(format_.dtype);
   };
   const Layout layout = format_.layout;
   const size_t width = format_.size.width;
-  for (int row = 0; row < rows.count; ++row) {
-    const int y = rows.top + row;
-    const uint8_t* first = rows.samples + row * rows.luma_pitch;
-    if (is_channels_last(layout)) {
-      writers_.interleaved(first, rows.channel_distance, 3, width, conversions_.data(), temporary, at(0, 0, y));
-    } else if (layout == Layout::kYuv6) {
-      writers_.even_odd(first, width, conversions_[0], temporary, at(0, 0, y), at(0, 1, y));
-    } else {
-      for (int c = 0; c < (is_rgb(layout) ? 3 : 1); ++c) {
-        writers_.planar(first + c * rows.channel_distance, width, conversions_[c], at(c, 0, y));
-      }
+  const int y = rows.top + row;
+  const uint8_t* first = rows.samples + row * rows.luma_pitch;
+  if (is_channels_last(layout)) {
+    writers_.interleaved(first, rows.channel_distance, 3, width, conversions_.data(), temporary, at(0, 0, y));
+  } else if (layout == Layout::kYuv6) {
+    writers_.even_odd(first, width, conversions_[0], temporary, at(0, 0, y), at(0, 1, y));
+  } else {
+    for (int c = 0; c < (is_rgb(layout) ? 3 : 1); ++c) {
+      writers_.planar(first + c * rows.channel_distance, width, conversions_[c], at(c, 0, y));
     }
   }
-  if (is_rgb(layout) || layout == Layout::kY) return;
-  for (int row = 0; row < rows.count / 2; ++row) {
-    const int y = rows.top / 2 + row;
-    const uint8_t* u = rows.samples + rows.channel_distance + row * rows.chroma_pitch;
-    if (layout == Layout::kNv12) {
-      writers_.interleaved(u, rows.channel_distance, 2, width / 2, &conversions_[1], temporary, at(1, 0, y));
-    } else {
-      writers_.planar(u, width / 2, conversions_[1], at(1, 0, y));
-      writers_.planar(u + rows.channel_distance, width / 2, conversions_[2], at(2, 0, y));
-    }
+
+  if (layout >= Layout::kY || row % 2 != 0) return;
+  const uint8_t* u = rows.samples + rows.channel_distance + row / 2 * rows.chroma_pitch;
+  if (layout == Layout::kNv12) {
+    writers_.interleaved(u, rows.channel_distance, 2, width / 2, &conversions_[1], temporary, at(1, 0, y / 2));
+  } else {
+    writers_.planar(u, width / 2, conversions_[1], at(1, 0, y / 2));
+    writers_.planar(u + rows.channel_distance, width / 2, conversions_[2], at(2, 0, y / 2));
   }
 }
 

@@ -60,6 +60,7 @@ class CpuPlan : public Plan {
     const int top = band * kBandRows, rows = std::min(kBandRows, format_.size.height - top);
     const bool rgb = is_rgb(format_.layout);
     const bool sampled = sample_grid(luma_, band, frames, scratch, 0, 1);
+    if (!sampled && rgb && !is_channels_last(format_.layout)) return writer_.write_bars(top, rows, tensor);
     if (format_.channels() > 1) {
       sample_grid(chroma_, band, frames, scratch, 1, 3);
       fill_unseen(chroma_, band, frames, scratch, 1, 3, border_yuv_);
@@ -69,8 +70,10 @@ class CpuPlan : public Plan {
                       scratch + 2 * channel_distance_);
     }
     fill_unseen(luma_, band, frames, scratch, 0, rgb ? 3 : 1, format_.border_value);
-    writer_.write({scratch, channel_distance_, luma_.pitch, chroma_.pitch, top, rows}, scratch + 3 * channel_distance_,
-                  tensor);
+    for (int row = 0; row < rows; ++row) {
+      writer_.write({scratch, channel_distance_, luma_.pitch, chroma_.pitch, top}, row, scratch + 3 * channel_distance_,
+                    tensor);
+    }
   }
 
   // Returns whether there was anything to read.

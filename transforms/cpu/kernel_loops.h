@@ -79,15 +79,16 @@ inline void fit_groups(const PlaneLimits& limits, const int32_t* x32, const int3
 }
 
 // `Target::sample<kWindows, kInterleaved>(run)` does the first Target::kGroups groups of `run`.
-template <typename Target, int kWindows, bool kInterleaved>
-void sample_run(const RunArgs& args) {
-  RunArgs run = args;  // A copy stays in registers; the original might be changed by any byte store.
+template <typename Target, int kWindows, bool kInterleaved, bool kOneRow>
+[[gnu::flatten]] void sample_run(const RunArgs& args) {
+  RunArgs run = args;             // A copy stays in registers; the original might be changed by any byte store.
+  if (kOneRow) run.row_step = 0;  // Knowing this, the compiler drops the second row's loads and shuffles.
   for (const GroupTaps* end = run.taps + run.groups; run.taps != end;) {
     for (int group = 0; group < Target::kGroups; ++group) {
       for (int window = 0; window < kWindows; window += kWindows == kGathered ? 2 : kWindows) {
         const uint8_t* ahead = run.frame + run.offsets[kPrefetchOffsets + group * kWindows + window];
         __builtin_prefetch(ahead);
-        __builtin_prefetch(ahead + run.row_step);
+        if (!kOneRow) __builtin_prefetch(ahead + run.row_step);
       }
     }
     Target::template sample<kWindows, kInterleaved>(run);
@@ -99,7 +100,11 @@ void sample_run(const RunArgs& args) {
 
 template <typename Target, int kWindows>
 void sample_either(const RunArgs& run, bool interleaved) {
-  interleaved ? sample_run<Target, kWindows, true>(run) : sample_run<Target, kWindows, false>(run);
+  if (run.row_step == 0) {
+    interleaved ? sample_run<Target, kWindows, true, true>(run) : sample_run<Target, kWindows, false, true>(run);
+  } else {
+    interleaved ? sample_run<Target, kWindows, true, false>(run) : sample_run<Target, kWindows, false, false>(run);
+  }
 }
 
 template <typename Target>

@@ -22,7 +22,7 @@ inline constexpr int kGathered = 8;
 // Runs are padded to a multiple of the groups in the widest vector.
 inline constexpr int kRunAlignment = 4;
 // Kernels prefetch for the offsets this far ahead, so that many must be readable after the last run.
-inline constexpr int kPrefetchOffsets = 256;
+inline constexpr int kPrefetchOffsets = 512;
 
 // For each sample: in bits 0-5, where its left tap is among the group's windows laid end to end; in bits 6-10, p; in
 // bits 11-15, q - 16 as a signed number.
@@ -72,6 +72,7 @@ struct RowWriters {
   // Two or three rows, `row_distance` apart, to one row of pixels.
   void (*interleaved)(const uint8_t* rows, size_t row_distance, int channels, size_t count,
                       const Conversion* conversions, void* temporary, void* out);
+  void (*constant)(uint32_t bits, size_t count, void* out);
 };
 
 // One SIMD target.

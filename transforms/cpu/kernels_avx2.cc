@@ -10,6 +10,13 @@ namespace {
 inline __m256i words(int value) { return _mm256_set1_epi16(static_cast<int16_t>(value)); }
 inline __m256i bytes(int value) { return _mm256_set1_epi8(static_cast<int8_t>(value)); }
 
+// One vpmullw. Shown the factor, the compiler would use up to three shifts and adds.
+inline __m256i times(__m256i value, int factor) {
+  __m256i hidden = words(factor);
+  asm("" : "+x"(hidden));
+  return _mm256_mullo_epi16(value, hidden);
+}
+
 struct Avx2 {
   static constexpr int kGroups = 2;
 
@@ -33,7 +40,7 @@ struct Avx2 {
 
   template <int kWindows, bool kInterleaved>
   static void pick_from_windows(const RunArgs& run, __m256i taps, Pairs* channels) {
-    const __m256i left = _mm256_mullo_epi16(_mm256_and_si256(taps, words(63)), words(0x0101));
+    const __m256i left = times(_mm256_and_si256(taps, words(63)), 0x0101);
     const __m256i places = _mm256_add_epi8(left, words(kInterleaved ? 0x0200 : 0x0100));
     for (int window = 0; window < kWindows; ++window) {
       const uint32_t first = run.offsets[window], second = run.offsets[kWindows + window];
@@ -94,7 +101,7 @@ struct Avx2 {
     }
     // 64 + 510p is the bytes 64 - 2p and 2p.
     const __m256i p = _mm256_and_si256(_mm256_srli_epi16(taps, 6), words(31));
-    const __m256i weights = _mm256_add_epi16(_mm256_mullo_epi16(p, words(510)), words(64));
+    const __m256i weights = _mm256_add_epi16(times(p, 510), words(64));
     const __m256i q_less_16 = _mm256_and_si256(taps, words(0xF800));
     const __m256i first = blend(channels[0], weights, q_less_16);
     const __m256i out = _mm256_packus_epi16(first, kInterleaved ? blend(channels[1], weights, q_less_16) : first);

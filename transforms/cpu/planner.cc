@@ -278,6 +278,22 @@ class Planner {
     }
     for (Run& run : std::span(plan_.runs).subspan(first_run)) pad(run);
     fit_count_ = pending_count_ = 0;
+    share_with_band_before(first_run);
+  }
+
+  // In crops and even resizes one band differs from the last only in its offsets, which makes the plan a third the
+  // size.
+  void share_with_band_before(size_t first_run) {
+    if (first_run == plan_.runs.size()) return;
+    const uint32_t first = plan_.runs[first_run].first_group;
+    const auto count = static_cast<uint32_t>(plan_.taps.size() - first);
+    const auto repeats = [&](const auto& list) {
+      return std::memcmp(&list[first], &list[first - count], count * sizeof(list[0])) == 0;
+    };
+    if (count > first || !repeats(plan_.taps) || !repeats(plan_.destinations)) return;
+    for (Run& run : std::span(plan_.runs).subspan(first_run)) run.first_group -= count;
+    plan_.taps.resize(first);
+    plan_.destinations.resize(first);
   }
 
   static uint32_t padded(uint32_t groups) { return (groups + kRunAlignment - 1) / kRunAlignment * kRunAlignment; }

@@ -2,6 +2,10 @@
 
 // Rows of samples to rows of a tensor: plain loops that the compiler vectorises for each target. See kernel_loops.h.
 
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
 #include <cstring>
 
 #include "transforms/cpu/kernels.h"
@@ -43,7 +47,17 @@ void write_planar(const uint8_t* __restrict row, size_t count, const Conversion&
   if constexpr (kType == DType::kFloat32 && kHasFma) {
     if (conversion.has_formula) {
       const float center = conversion.center, gain = conversion.gain, low = conversion.gain_low, bias = conversion.bias;
-      for (size_t i = 0; i < count; ++i) {
+      size_t i = 0;
+#ifdef __AVX2__
+      // The compiler widens bytes in three steps where one will do.
+#pragma GCC unroll 4
+      for (; i + 8 <= count; i += 8) {
+        const __m256 t = _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadu_si64(row + i))) - center;
+        const __m256 rest = _mm256_fmadd_ps(t, _mm256_set1_ps(low), _mm256_set1_ps(bias));
+        _mm256_storeu_ps(out + i, _mm256_fmadd_ps(t, _mm256_set1_ps(gain), rest));
+      }
+#endif
+      for (; i < count; ++i) {
         const float t = static_cast<float>(row[i]) - center;
         out[i] = __builtin_fmaf(t, gain, __builtin_fmaf(t, low, bias));
       }
@@ -96,9 +110,17 @@ void write_interleaved(const uint8_t* rows, size_t row_distance, int channels, s
                                                                     static_cast<Element*>(out));
 }
 
+template <typename Element>
+void write_constant(uint32_t bits, size_t count, void* out) {
+  Element value;
+  std::memcpy(&value, &bits, sizeof(value));
+  for (size_t i = 0; i < count; ++i) static_cast<Element*>(out)[i] = value;
+}
+
 template <DType kType, typename Element>
 constexpr RowWriters writers_for() {
-  return {write_planar<kType, Element>, write_even_odd<kType, Element>, write_interleaved<kType, Element>};
+  return {write_planar<kType, Element>, write_even_odd<kType, Element>, write_interleaved<kType, Element>,
+          write_constant<Element>};
 }
 
 }  // namespace

@@ -31,6 +31,7 @@ std::string source_for(size_t frames) {
     source += fmt::format("#define {} {}\n", name, static_cast<int>(value));
   };
   define("MAX_CAMERAS", kMaxCameras);
+  define("PREFETCH_GROUPS", kPrefetchGroups);
   define("BLEND_SHIFT", kBlendShift);
   define("COLOR_SHIFT", RgbFromYuv::kShift);
   define("GROUP_ONE_ROW", GroupKind::kOneRow);

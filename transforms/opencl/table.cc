@@ -7,12 +7,12 @@ namespace {
 
 constexpr int kLanes = 8;
 constexpr int kEntryShift = 10;
-static_assert(kMaxTapsPerSample < 1 << kEntryShift && sizeof(Tap) == 12);
+static_assert(kMaxTapsPerSample < 1 << kEntryShift && sizeof(Tap) == 12 && kMaxSidePx <= 1 << 14 && kMaxCameras <= 32);
 
 int groups_in_row(Size size) { return (size.width + kLanes - 1) / kLanes; }
 
 GroupHead head_of(GroupKind kind, uint32_t base = 0, uint8_t camera = 0) {
-  return {base, static_cast<uint32_t>(kind) << 8 | camera};
+  return {base, static_cast<uint32_t>(kind) << 5 | camera};
 }
 
 // Adds one grid's groups to a table.
@@ -31,6 +31,7 @@ class GridTabulator {
         const int count = std::min(kLanes, grid_.size.width - x);
         table_.entries.emplace_back();
         if (!add_direct(first, count)) add_listed(first, count);
+        table_.heads.back().place |= static_cast<uint32_t>(y) << 18 | x / kLanes << 7;
       }
     }
   }
@@ -114,8 +115,7 @@ Table::Table(const Map& map, std::span<const FrameLayout> layouts, const TensorF
   const int luma_groups = groups_in_row(format.size) * format.size.height;
   setup = {.width = format.size.width,
            .height = format.size.height,
-           .luma_groups_in_row = groups_in_row(format.size),
-           .chroma_groups_in_row = groups_in_row(chroma),
+
            .luma_groups = luma_groups,
            .groups = luma_groups + groups_in_row(chroma) * chroma.height,
            .layout = static_cast<int32_t>(format.layout),
@@ -134,10 +134,11 @@ Table::Table(const Map& map, std::span<const FrameLayout> layouts, const TensorF
     setup.channels[index] = {channel.offset, channel.stride, channel.step, channel.size.width, channel.size.height};
   }
 
-  heads.reserve(setup.groups);
+  heads.reserve(setup.groups + kPrefetchGroups);
   entries.reserve(setup.groups);
   GridTabulator(map.luma, map.border, layouts, false, *this).add_groups();
   if (format.channels() > 1) GridTabulator(map.chroma, map.border, layouts, true, *this).add_groups();
+  heads.resize(heads.size() + kPrefetchGroups);
 }
 
 }  // namespace camwarp::opencl

@@ -19,9 +19,12 @@ enum class GroupKind : uint8_t {
   kListed,  // base: an index into `taps`. Entry: the first tap's index from it << 10 | the number of taps.
 };
 
+// On a CPU, an item prefetches for the group this far ahead, so as many more heads follow the last.
+inline constexpr int kPrefetchGroups = 96;
+
 struct GroupHead {
   uint32_t base;
-  uint32_t camera_and_kind;  // kind << 8 | camera
+  uint32_t place;  // row << 18 | column / 8 << 7 | kind << 5 | camera
 };
 
 struct Setup {
@@ -30,7 +33,7 @@ struct Setup {
     int32_t width, height;
   };
 
-  int32_t width, height, luma_groups_in_row, chroma_groups_in_row, luma_groups, groups;
+  int32_t width, height, luma_groups, groups;
   int32_t layout, element_bytes, border;  // element_bytes is 0 for uint8.
   int32_t y_black, y_gain, r_from_v, g_from_u, g_from_v, b_from_u;
   std::array<int32_t, 3> border_yuv, border_value;

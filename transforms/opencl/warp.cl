@@ -16,7 +16,7 @@ typedef struct {
 } Tap;
 
 typedef struct {
-  int width, height, luma_groups_in_row, chroma_groups_in_row, luma_groups, groups;
+  int width, height, luma_groups, groups;
   int layout, element_bytes, border;
   int y_black, y_gain, r_from_v, g_from_u, g_from_v, b_from_u;
   int border_yuv[3], border_value[3];
@@ -27,6 +27,8 @@ typedef struct {
   constant Setup *setup, global const uint2 *heads, global const uint8 *entries, global const Tap *taps, \
       global const uint *tables, uint present, FRAME_PARAMETERS
 #define ARGUMENTS setup, heads, entries, taps, tables, present, FRAME_ARGUMENTS
+#define ROW_OF(group) (heads[group].y >> 18)
+#define COLUMN_OF(group) ((heads[group].y >> 7 & 2047) * 8)
 #define INLINE static inline __attribute__((always_inline))
 
 static int modulo(int index, int period) { return (index % period + period) % period; }
@@ -94,6 +96,15 @@ typedef struct __attribute__((packed)) {
   (Vector)(AT(Bytes, row, at.s0), AT(Bytes, row, at.s1), AT(Bytes, row, at.s2), AT(Bytes, row, at.s3), \
            AT(Bytes, row, at.s4), AT(Bytes, row, at.s5), AT(Bytes, row, at.s6), AT(Bytes, row, at.s7))
 
+// A GPU hides the wait for memory behind other items; a CPU runs one item at a time and has to ask early.
+INLINE void prefetch_ahead(global const uchar* plane, uint row_step, global const uint2* head) {
+#if defined(__x86_64__) || defined(__aarch64__)
+  const size_t ahead = (size_t)plane + head[PREFETCH_GROUPS].x;
+  __builtin_prefetch((const void*)ahead);
+  __builtin_prefetch((const void*)(ahead + row_step));
+#endif
+}
+
 INLINE short8 sample_planar(global const uchar* row, uint row_step, uint8 entry) {
   const uint8 at = entry >> 10;
   return blend(GATHER(ushort8, TwoBytes, row, at), GATHER(ushort8, TwoBytes, row + row_step, at), entry);
@@ -104,17 +115,19 @@ INLINE ushort8 alternate_bytes(uint8 quads) { return convert_ushort8((quads & 25
 
 INLINE short8 sample_luma(PARAMETERS, int group) {
   const uint2 head = heads[group];
-  const uint camera = head.y & 255, kind = head.y >> 8;
+  const uint camera = head.y & 31, kind = head.y >> 5 & 3;
   if (kind == GROUP_LISTED) return sample_listed(ARGUMENTS, group, 0);
   if (kind == GROUP_UNSEEN || !(present >> camera & 1)) return (short8)(-1);
   const uint row_step = kind == GROUP_ONE_ROW ? 0 : setup->channels[3 * camera].stride;
-  return sample_planar(FRAME_OF(camera) + setup->channels[3 * camera].offset + head.x, row_step, entries[group]);
+  global const uchar* plane = FRAME_OF(camera) + setup->channels[3 * camera].offset;
+  prefetch_ahead(plane, row_step, heads + group);
+  return sample_planar(plane + head.x, row_step, entries[group]);
 }
 
 // U in the low half, V in the high half.
 INLINE short16 sample_chroma(PARAMETERS, int group) {
   const uint2 head = heads[group];
-  const uint camera = head.y & 255, kind = head.y >> 8;
+  const uint camera = head.y & 31, kind = head.y >> 5 & 3;
   short8 u = -1, v = -1;
   if (kind == GROUP_LISTED) {
     u = sample_listed(ARGUMENTS, group, 1);
@@ -125,6 +138,7 @@ INLINE short16 sample_chroma(PARAMETERS, int group) {
     const uint row_step = kind == GROUP_ONE_ROW ? 0 : channels[1].stride;
     global const uchar* base = FRAME_OF(camera) + head.x;
     const uint8 entry = entries[group], at = entry >> 10;
+    prefetch_ahead(FRAME_OF(camera) + u_offset, row_step, heads + group);
     if (channels[1].step == 1) {
       u = sample_planar(base + u_offset, row_step, entry);
       v = sample_planar(base + v_offset, row_step, entry);
@@ -177,7 +191,7 @@ kernel void warp_to_yuv(global uchar* restrict tensor, PARAMETERS) {
   const int group = get_global_id(0);
   const uint width = setup->width, area = width * setup->height, quarter = area / 4;
   if (group < setup->luma_groups) {
-    const uint y = group / setup->luma_groups_in_row, x = 8 * (group - y * setup->luma_groups_in_row);
+    const uint y = ROW_OF(group), x = COLUMN_OF(group);
     const int count = min(8u, width - x);
     const short8 sampled = sample_luma(ARGUMENTS, group);
     const uchar8 luma = convert_uchar8(select(sampled, (short8)((short)setup->border_value[0]), sampled));
@@ -192,8 +206,7 @@ kernel void warp_to_yuv(global uchar* restrict tensor, PARAMETERS) {
       store_each(setup, tables, (uchar8)(luma.odd, luma.odd), count / 2, tensor, odd, 1);
     }
   } else if (group < setup->groups) {
-    const uint index = group - setup->luma_groups;
-    const uint y = index / setup->chroma_groups_in_row, x = 8 * (index - y * setup->chroma_groups_in_row);
+    const uint y = ROW_OF(group), x = COLUMN_OF(group);
     const int count = min(8u, width / 2 - x);
     const uchar16 chroma = convert_uchar16(sample_chroma(ARGUMENTS, group));
     if (setup->layout != LAYOUT_NV12) {
@@ -213,7 +226,7 @@ kernel void warp_to_rgb(global uchar* restrict tensor, PARAMETERS) {
   const int group = get_global_id(0);
   if (group >= setup->luma_groups) return;
   const uint width = setup->width;
-  const uint y = group / setup->luma_groups_in_row, x = 8 * (group - y * setup->luma_groups_in_row);
+  const uint y = ROW_OF(group), x = COLUMN_OF(group);
   const int count = min(8u, width - x);
   const int8 sampled = convert_int8(sample_luma(ARGUMENTS, group));
   const int16 chroma = convert_int16(sample_chroma(ARGUMENTS, setup->luma_groups + group)) - 128;

@@ -130,7 +130,8 @@ Method camwarp_method(const Case& work, const std::string& backend, int threads,
   }
   return [&work, planned](std::span<const FrameBuffer> frames, Tensors& tensors) {
     for (size_t i = 0; i < tensors.size(); ++i) {
-      planned->plans[i]->start(frames.subspan(work.outputs[i].first_frame, work.outputs[i].cameras.size()), tensors[i]);
+      planned->plans[i]->start(frames.subspan(work.outputs[i].first_frame, work.outputs[i].cameras.size()),
+                               tensors[i].bytes());
     }
     planned->backend->finish();
   };
@@ -145,7 +146,7 @@ Method new_pose_method(const Case& work) {
       CameraModel camera = output.cameras[0];
       camera.pose = Pose::from_openpilot_rpy({kDrivingRpy[0], kDrivingRpy[1] + nudge_rad, kDrivingRpy[2] - nudge_rad});
       make_map({&camera, 1}, output.view, {}, output.format, map);
-      backend->make_plan(map, {&work.layout, 1}, output.format)->start(frames.subspan(i, 1), tensors[i]);
+      backend->make_plan(map, {&work.layout, 1}, output.format)->start(frames.subspan(i, 1), tensors[i].bytes());
     }
   };
 }
@@ -163,7 +164,7 @@ Method floor_method(const Case& work) {
         for (size_t line = first; line < first + count; ++line) sum += frames[frame].bytes[line * kLineBytes];
       }
     }
-    for (std::vector<uint8_t>& tensor : tensors) std::memset(tensor.data(), sum, tensor.size());
+    for (Mapping& tensor : tensors) std::memset(tensor.data(), sum, tensor.size());
   };
 }
 

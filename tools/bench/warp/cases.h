@@ -4,7 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "transforms/backend_check.h"
+#include "common/mapping.h"
+#include "transforms/backend.h"
 #include "transforms/geometry/make_map.h"
 
 namespace camwarp::bench {
@@ -34,7 +35,8 @@ Case surround_case();
 // `cameras` fisheyes of `size`, each undistorted to half that size.
 Case growth_case(int cameras, Size size);
 
-using Tensors = std::vector<std::vector<uint8_t>>;
+// Page-aligned, as ring slots are.
+using Tensors = std::vector<Mapping>;
 // A way to do one iteration.
 using Method = std::function<void(std::span<const FrameBuffer> frames, Tensors& tensors)>;
 

@@ -59,9 +59,10 @@ class Workbench {
     }
     const auto frames = std::span(frames_).first(work.frames());
     size_t unused = 0;
-    Tensors wanted = tensors_;
+    Tensors wanted;
+    for (const Mapping& tensor : tensors_) wanted.emplace_back(tensor.size());
     camwarp_method(work, "reference", 1, unused)(frames, wanted);
-    for (std::vector<uint8_t>& tensor : tensors_) std::ranges::fill(tensor, 0);
+    for (const Mapping& tensor : tensors_) std::ranges::fill(tensor.bytes(), 0);
     method(frames, tensors_);
     for (size_t i = 0; i < wanted.size(); ++i) {
       const bool floats = work.outputs[i].format.dtype == DType::kFloat32;
@@ -81,7 +82,7 @@ class Workbench {
 
  private:
   template <typename T>
-  static double mean_error(const std::vector<uint8_t>& a, const std::vector<uint8_t>& b) {
+  static double mean_error(const Mapping& a, const Mapping& b) {
     const size_t count = a.size() / sizeof(T);
     double sum = 0;
     for (size_t i = 0; i < count; ++i)
@@ -195,6 +196,7 @@ void register_benchmarks() {
 
 int main(int argc, char** argv) {
   ::setenv("POCL_MAX_PTHREAD_COUNT", "1", 0);
+  ::setenv("OCL_ICD_VENDORS", "/etc/OpenCL/vendors", 0);  // The loader that comes with conda's OpenCV looks elsewhere.
   // Interleaved repetitions spread the machine's moods evenly over the methods. The user's flags come later and win.
   std::string defaults[] = {"--benchmark_repetitions=9", "--benchmark_min_time=0.05",
                             "--benchmark_enable_random_interleaving=true"};

@@ -54,14 +54,14 @@ double RatioReporter::fastest_us(const std::string& pattern) const {
 }
 
 void RatioReporter::Finalize() {
-  fmt::print("\n{:<44}{:>10}{:>10}{:>10}{:>11}{:>10}{:>13}\n", "benchmark", "median us", "p99 us", "max us",
+  fmt::print("\n{:<44}{:>10}{:>10}{:>10}{:>11}{:>10}{:>15}\n", "benchmark", "median us", "p99 us", "max us",
              "ns/sample", "plan MB", "plan B/sample");
   for (const auto& [name, times] : times_us_) {
     benchmark::UserCounters& counters = counters_[name];
     const double samples = counters["samples"], plan_bytes = counters["plan_bytes"];
     fmt::print("{:<44}{:>10.0f}{:>10.0f}{:>10.0f}{:>11.2f}", name, median(times), counters["p99_us"].value,
                counters["max_us"].value, 1e3 * median(times) / samples);
-    if (plan_bytes > 0) fmt::print("{:>10.1f}{:>13.1f}", plan_bytes / 1e6, plan_bytes / samples);
+    if (plan_bytes > 0) fmt::print("{:>10.1f}{:>15.1f}", plan_bytes / 1e6, plan_bytes / samples);
     fmt::print("\n");
   }
   fmt::print("\n{:<26}{:<36}{:>16}{:>16}\n", "camwarp", "against the fastest of", "times as fast", "times the floor");
