@@ -16,6 +16,9 @@ namespace camwarp {
 inline constexpr int kMaxOutputs = 64;
 inline constexpr int kMaxHistoryDepth = 256;
 
+inline constexpr std::array<std::string_view, 2> kColorMatrixNames = {"bt601", "bt709"};
+inline constexpr std::array<std::string_view, 2> kColorRangeNames = {"limited", "full"};
+
 // The values are those of VisionIPC's handshake.
 enum class VisionStream : uint8_t { kRoad = 0, kDriver = 1, kWide = 2 };
 inline constexpr std::array<std::string_view, 3> kVisionStreamNames = {"road", "driver", "wide"};
@@ -23,6 +26,7 @@ inline constexpr std::array<std::string_view, 3> kVisionStreamNames = {"road", "
 struct VisionIpcSource {
   VisionStream stream = VisionStream::kRoad;
   std::string server = "camerad";
+  bool calibration = true;  // Whether a road or wide camera follows openpilot's live calibration.
 
   bool operator==(const VisionIpcSource&) const = default;
 };
@@ -57,6 +61,7 @@ struct RigOutput {
   TensorFormat format;
   std::vector<int> history;      // Rising offsets, none above 0, such as {-4, 0}. Empty for none.
   double history_gap_ms = 1000;  // A longer gap between capture times clears the history.
+  double tolerance_ms = 50;      // For pairing its several cameras, where it is in no set.
   int set = -1;                  // Index into Rig::sets, or -1.
 
   std::vector<int64_t> shape() const { return format.shape(static_cast<int>(history.size())); }
@@ -132,7 +137,7 @@ std::vector<CameraModel> output_cameras(const Rig& rig, const RigOutput& output,
 // Reuses `map`'s storage. Throws InputError if the map would be past the memory budget.
 void make_output_map(const Rig& rig, const RigOutput& output, std::span<const Pose> poses, Map& map);
 
-// What the daemon needs, in bytes. Taps of `area` and `feather` depend on the pose and come on top.
+// What the daemon needs, in bytes. Taps of `area` and `feather` are counted at the rig's own poses.
 struct MemoryEstimate {
   size_t maps_and_plans = 0;  // With room for a second plan while the calibration changes.
   size_t history = 0;

@@ -1,0 +1,97 @@
+#include "selfdrive/rig/openpilot_rigs.h"
+
+#include "common/error.h"
+
+namespace camwarp {
+namespace {
+
+struct Sensor {
+  Size size;
+  double focal_px;
+};
+
+struct Device {
+  Sensor road;
+  Sensor cabin;  // The driver camera, and the wide one where there is one.
+};
+
+constexpr std::array<Device, 3> kDevices = {{
+    {{{1164, 874}, 910}, {{816, 612}, 650}},
+    {{{1928, 1208}, 2648}, {{1928, 1208}, 567}},
+    {{{1344, 760}, 1141.5}, {{1344, 760}, 425.25}},
+}};
+
+std::string rig_name(const OpenpilotRig& rig, bool with_era) {
+  return fmt::format("openpilot-{}{}{}{}", kOpenpilotDeviceNames[static_cast<size_t>(rig.device)], with_era ? "-" : "",
+                     with_era ? kOpenpilotEraNames[static_cast<size_t>(rig.era)] : "", rig.live ? "-live" : "");
+}
+
+// openpilot takes each lens, the fisheyes too, for a pinhole centred at size / 2.
+std::string camera_text(const OpenpilotRig& rig, std::string_view name, const Sensor& sensor, Size size) {
+  const auto [width, height] = sensor.size;
+  std::string text =
+      fmt::format("  {}:\n    size: [{}, {}]\n    lens: {{model: pinhole, focal: {}, center: [{}, {}]{}}}\n", name,
+                  size.width, size.height, sensor.focal_px, width / 2, height / 2,
+                  size == sensor.size ? "" : fmt::format(", size: [{}, {}], scale: auto", width, height));
+  if (name != "driver") text += "    pose: {openpilot_rpy: [0, 0, 0], position_m: [0, 0, 1.22]}\n";
+  if (rig.era >= OpenpilotEra::k2026_02) text += "    chroma_siting: top_left\n";
+  if (rig.live) text += fmt::format("    visionipc: {}\n", name);
+  return text;
+}
+
+std::string sampling_text(OpenpilotEra era) {
+  if (era == OpenpilotEra::k0_9_5) return "    border: constant\n    border_value: [0, 0, 0]\n";
+  return era >= OpenpilotEra::k2026_02 ? "    interpolation: nearest\n" : "";
+}
+
+std::string driving_output_text(OpenpilotEra era, std::string_view name, std::string_view camera,
+                                std::string_view view) {
+  const std::string_view tensor = era <= OpenpilotEra::k0_9_7     ? "    dtype: float32\n    history: [-1, 0]\n"
+                                  : era <= OpenpilotEra::k2026_02 ? "    history: [-4, 0]\n"
+                                                                  : "";
+  return fmt::format(
+      "  {}:\n    camera: {}\n    size: [512, 256]\n    view: {{type: pinhole, {}}}\n{}    layout: yuv6\n{}", name,
+      camera, view, sampling_text(era), tensor);
+}
+
+}  // namespace
+
+std::optional<OpenpilotRig> OpenpilotRig::from_name(std::string_view name) {
+  for (size_t device = 0; device < kOpenpilotDeviceNames.size(); ++device) {
+    for (const bool from_camerad : {false, true}) {
+      OpenpilotRig rig = {.device = static_cast<OpenpilotDevice>(device), .live = from_camerad};
+      if (name == rig_name(rig, false)) return rig;
+      for (size_t index = 0; index < kOpenpilotEraNames.size(); ++index) {
+        rig.era = static_cast<OpenpilotEra>(index);
+        if (name == rig_name(rig, true)) return rig;
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+RigText OpenpilotRig::text() const {
+  const Device& sensors = kDevices[static_cast<size_t>(device)];
+  const bool has_wide = wide && device != OpenpilotDevice::kNeo;
+  const std::string name = rig_name(*this, true);
+
+  std::string yaml =
+      fmt::format("# The ready-made rig {}. Calibration replaces each pose while running.\ncameras:\n", name);
+  yaml += camera_text(*this, "road", sensors.road, road_size.value_or(sensors.road.size));
+  if (has_wide) yaml += camera_text(*this, "wide", sensors.cabin, sensors.cabin.size);
+  if (driver) yaml += camera_text(*this, "driver", sensors.cabin, sensors.cabin.size);
+  yaml += "outputs:\n";
+  yaml += driving_output_text(era, "img", "road", "focal: 910, center: [256, 47.6]");
+  yaml += driving_output_text(era, "big_img", has_wide ? "wide" : "road", "focal: 455, center: [256, 151.8]");
+  if (driver) {
+    yaml +=
+        "  driver_img:\n    camera: driver\n    size: [1440, 960]\n"
+        "    view: {type: pinhole, focal: 567, center: [720, 356], frame: camera}\n" +
+        sampling_text(era) + "    layout: y\n";
+  }
+  yaml += fmt::format("sets:\n  driving: {{outputs: [img, big_img], tolerance_ms: 10{}}}\n",
+                      era == OpenpilotEra::k2026_09 ? ", stack: new_img" : "");
+  return {name, yaml};
+}
+
+}  // namespace camwarp

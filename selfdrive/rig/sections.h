@@ -1,0 +1,26 @@
+#pragma once
+
+#include <functional>
+
+#include "selfdrive/rig/document.h"
+#include "selfdrive/rig/rig.h"
+
+// The readers of a rig file's parts. Each adds to the rig what it has read and checked.
+namespace camwarp {
+
+// The text of a calibration file, by the name that the rig gives it.
+using FileReader = std::function<const std::string&(const std::string&)>;
+
+void read_cameras(const Node& section, const FileReader& read_text, Rig& rig);
+void read_outputs(const Node& section, Rig& rig);
+void read_sets(const Node& section, Rig& rig);
+
+const std::string& checked_name(const Node& where, const std::string& name);
+Size read_size(const Node& node);
+// One number for both axes, or [x, y]; above 0.
+Vec2 read_factors(const Node& node);
+// `center`, or else the middle of an image of `size`.
+Vec2 read_center(const Node& parent, Size size);
+double read_milliseconds(const Node& node, bool may_be_zero = false);
+
+}  // namespace camwarp
