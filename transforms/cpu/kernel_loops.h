@@ -80,7 +80,7 @@ inline void fit_groups(const PlaneLimits& limits, const int32_t* x32, const int3
 
 // `Target::sample<kWindows, kInterleaved>(run)` does the first Target::kGroups groups of `run`.
 template <typename Target, int kWindows, bool kInterleaved, bool kOneRow>
-[[gnu::flatten]] void sample_run(const RunArgs& args) {
+[[gnu::flatten, gnu::noinline]] void sample_run(const RunArgs& args) {
   RunArgs run = args;             // A copy stays in registers; the original might be changed by any byte store.
   if (kOneRow) run.row_step = 0;  // Knowing this, the compiler drops the second row's loads and shuffles.
   for (const GroupTaps* end = run.taps + run.groups; run.taps != end;) {
