@@ -19,9 +19,12 @@ class Problems {
     const std::lock_guard lock(mutex_);
     if (kept_.size() == kMaxKept) return;
     if (kept_.size() + 1 == kMaxKept) text = "there are more problems, which are not listed";
-    log_warning("{}", text);
+    if (!quiet_) log_warning("{}", text);
     kept_.push_back(std::move(text));
   }
+
+  // Keeps later ones without logging them.
+  void keep_quiet() { quiet_ = true; }
 
   std::vector<std::string> list() const {
     const std::lock_guard lock(mutex_);
@@ -31,6 +34,7 @@ class Problems {
  private:
   mutable std::mutex mutex_;
   std::vector<std::string> kept_;
+  bool quiet_ = false;
 };
 
 }  // namespace camwarp

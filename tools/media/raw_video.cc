@@ -65,7 +65,7 @@ class RawVideo final : public VideoReader {
   std::optional<VideoFrame> next() override {
     std::vector<uint8_t> bytes(layout_.end());
     const size_t count = fill(bytes);
-    if (options_.stop.stop_requested() || (count == 0 && index_ > 0)) return std::nullopt;
+    if (options_.stopped() || (count == 0 && index_ > 0)) return std::nullopt;
     if (index_ == 0 && has_container_magic(bytes)) {
       refuse(
           "{} holds an encoded file, not raw frames. Give it by its own name, or decode it with "
@@ -90,7 +90,7 @@ class RawVideo final : public VideoReader {
   size_t fill(std::span<uint8_t> bytes) {
     constexpr int kStopCheckMs = 100;
     size_t done = 0;
-    while (done < bytes.size() && !options_.stop.stop_requested()) {
+    while (done < bytes.size() && !options_.stopped()) {
       pollfd readable{fd_.get(), POLLIN, 0};
       if (::poll(&readable, 1, kStopCheckMs) <= 0) continue;
       const ssize_t count = ::read(fd_.get(), &bytes[done], bytes.size() - done);

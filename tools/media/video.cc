@@ -18,6 +18,11 @@ extern "C" {
 namespace camwarp {
 namespace {
 
+template <typename... Args>
+[[noreturn]] void refuse_damaged(fmt::format_string<Args...> message, Args&&... args) {
+  throw DamagedVideo(fmt::format(message, std::forward<Args>(args)...));
+}
+
 // A container with its video stream chosen.
 struct Input {
   AvPtr<AVFormatContext> container;
@@ -40,7 +45,7 @@ Input open_input(const std::string& name, const VideoOptions& options) {
   const bool is_url = !exists(status) && name.find("://") != std::string::npos;
   const bool is_device = is_character_file(status);
   if (is_directory(status)) refuse("{} is a folder. Name a file, or a pattern such as {}/%04d.png.", name, name);
-  if (is_regular_file(status) && std::filesystem::file_size(name, error) == 0) refuse("{} is empty", name);
+  if (is_regular_file(status) && std::filesystem::file_size(name, error) == 0) refuse_damaged("{} is empty", name);
 
   AVDictionary* settings = nullptr;
   if (is_device) {
@@ -54,9 +59,8 @@ Input open_input(const std::string& name, const VideoOptions& options) {
     av_dict_set(&settings, "pattern_type", "none", 0);
   }
   AVFormatContext* container = av_own(avformat_alloc_context()).release();
-  container->interrupt_callback = {
-      [](void* stop) -> int { return static_cast<std::stop_token*>(stop)->stop_requested(); },
-      const_cast<std::stop_token*>(&options.stop)};
+  container->interrupt_callback = {[](void* opaque) -> int { return static_cast<VideoOptions*>(opaque)->stopped(); },
+                                   const_cast<VideoOptions*>(&options)};
   // With the prefix, a colon in a file's name is not taken for a protocol.
   const std::string url = is_url || is_device ? name : "file:" + name;
   int result =
@@ -66,16 +70,19 @@ Input open_input(const std::string& name, const VideoOptions& options) {
   Input input{AvPtr<AVFormatContext>(container)};
   if (result >= 0) result = avformat_find_stream_info(container, nullptr);
   if (result == AVERROR_INVALIDDATA || result == AVERROR_EOF) {
-    refuse(
+    refuse_damaged(
         "cannot read {}: it is damaged, cut short, or not a video or image. Raw frames need a name that ends in .nv12.",
         name);
   }
-  if (result < 0) refuse("cannot open {}{}: {}", name, is_device ? " as a V4L2 camera" : "", av_error_text(result));
+  if (result < 0)
+    refuse_damaged("cannot open {}{}: {}", name, is_device ? " as a V4L2 camera" : "", av_error_text(result));
   const int index = av_find_best_stream(container, AVMEDIA_TYPE_VIDEO, -1, -1, nullptr, 0);
   // FFmpeg would draw a text file as a video of a terminal.
-  if (index < 0 || container->streams[index]->codecpar->codec_id == AV_CODEC_ID_ANSI) refuse("{} holds no video", name);
+  if (index < 0 || container->streams[index]->codecpar->codec_id == AV_CODEC_ID_ANSI)
+    refuse_damaged("{} holds no video", name);
   input.stream = container->streams[index];
-  if (input.size().area() == 0) refuse("cannot read {}: it is damaged or cut short, and no picture was found", name);
+  if (input.size().area() == 0)
+    refuse_damaged("cannot read {}: it is damaged or cut short, and no picture was found", name);
   input.live = is_device || is_fifo(status) || (is_url && container->duration <= 0);
   return input;
 }
@@ -88,14 +95,14 @@ class DecodedVideo final : public VideoReader {
     const AVCodecParameters& parameters = *input_.stream->codecpar;
     const AVCodec* codec = avcodec_find_decoder(parameters.codec_id);
     if (codec == nullptr)
-      refuse("cannot read {}: FFmpeg has no {} decoder", name_, avcodec_get_name(parameters.codec_id));
+      refuse_damaged("cannot read {}: FFmpeg has no {} decoder", name_, avcodec_get_name(parameters.codec_id));
     decoder_ = av_own(avcodec_alloc_context3(codec));
     int result = avcodec_parameters_to_context(decoder_.get(), &parameters);
     decoder_->thread_count = 0;
     if (input_.live) decoder_->thread_type = FF_THREAD_SLICE;  // Each frame thread would add a frame of delay.
     frames_.supply_buffers(*decoder_);
     if (result >= 0) result = avcodec_open2(decoder_.get(), codec, nullptr);
-    if (result < 0) refuse("cannot decode {}: {}", name_, av_error_text(result));
+    if (result < 0) refuse_damaged("cannot decode {}: {}", name_, av_error_text(result));
 
     const AVInputFormat& format = *input_.container->iformat;
     const std::string_view format_name = format.name;
@@ -175,8 +182,7 @@ class DecodedVideo final : public VideoReader {
     AvPtr<AVPacket> packet = av_own(av_packet_alloc());
     while (!input_ended_) {
       av_packet_unref(packet.get());
-      const int result =
-          options_.stop.stop_requested() ? AVERROR_EXIT : av_read_frame(input_.container.get(), packet.get());
+      const int result = options_.stopped() ? AVERROR_EXIT : av_read_frame(input_.container.get(), packet.get());
       if (result == AVERROR(EAGAIN)) continue;
       if (result < 0) {
         input_ended_ = true;
@@ -250,8 +256,9 @@ class DecodedVideo final : public VideoReader {
 
   void finish() {
     ended_ = true;
-    if (options_.stop.stop_requested()) return;
-    if (delivered_ == 0) refuse("cannot read {}: it is damaged or cut short, and no frame of it decodes", name_);
+    if (options_.stopped()) return;
+    if (delivered_ == 0)
+      refuse_damaged("cannot read {}: it is damaged or cut short, and no frame of it decodes", name_);
     if (damaged_ > 0) {
       problems_.report(
           "{} is damaged near frame {}: {} frames were left out, and those up to the next key frame may "

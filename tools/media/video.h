@@ -1,11 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
-#include <stop_token>
 #include <string>
 
+#include "common/error.h"
 #include "tools/media/picture.h"
 #include "tools/media/problems.h"
 #include "transforms/geometry/camera.h"
@@ -13,6 +14,12 @@
 namespace camwarp {
 
 inline constexpr double kDefaultRateHz = 20;
+
+// A file that cannot be opened or decoded at all, as opposed to one that does not fit the camera.
+class DamagedVideo : public InputError {
+ public:
+  using InputError::InputError;
+};
 
 // The camera whose frames a file holds, and how to read it.
 struct VideoOptions {
@@ -25,7 +32,8 @@ struct VideoOptions {
   ChromaSiting chroma_siting = ChromaSiting::kCenter;  // Where chroma is put when it has to be subsampled.
   bool scale = false;
   std::optional<double> rate_hz;  // Of a file that has no times.
-  std::stop_token stop;           // Ends a read that waits on a pipe, device or network, as if the input had ended.
+  // Asked while a read waits on a pipe, device or network. True ends it as if the input had ended.
+  std::function<bool()> stopped = [] { return false; };
 };
 
 struct VideoFrame {

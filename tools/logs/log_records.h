@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "common/frame.h"
+#include "msgs/messages.h"
+#include "selfdrive/rig/rig.h"
+
+namespace camwarp {
+
+// Where a record's compressed bytes are.
+struct LogBlob {
+  size_t segment = 0;  // Among those that the reader has.
+  uint64_t offset = 0;
+  uint64_t stored_bytes = 0;
+};
+
+struct LoggedFrame {
+  std::string source;
+  FrameInfo info;
+  FrameLayout layout;
+  LogBlob blob;
+};
+
+struct LoggedTensor {
+  TensorInfo info;
+  uint64_t hash = 0;
+  LogBlob blob;
+};
+
+// Frames or tensors that were published and not recorded.
+struct LogGap {
+  std::string stream;
+  bool of_frames = false;
+  uint64_t count = 0;
+  std::string reason;
+
+  bool operator==(const LogGap&) const = default;
+};
+
+using LogRecord = std::variant<RunningRig, Calibration, LoggedFrame, LoggedTensor, LogGap>;
+
+// Null for a record that has no bytes.
+const LogBlob* blob_of(const LogRecord& record);
+LogBlob* blob_of(LogRecord& record);
+
+// Counts `record` into `gaps`, which keeps one entry for each stream and reason. A gap keeps its own reason; a rig or
+// a calibration counts for nothing.
+void count_as_lost(const LogRecord& record, const std::string& reason, std::vector<LogGap>& gaps);
+
+// "12 frames of road (slow disk)"
+std::string describe(const LogGap& gap);
+
+RigText rig_text(const RunningRig& rig);
+
+}  // namespace camwarp
