@@ -1,0 +1,83 @@
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "common/error.h"
+#include "common/flags.h"
+#include "common/log.h"
+#include "msgs/calibrations.h"
+#include "msgs/status.h"
+#include "tools/cli/command.h"
+#include "transforms/geometry/pose.h"
+
+namespace camwarp {
+namespace {
+
+std::array<double, 3> three_numbers(std::string_view flag, const std::vector<double>& values) {
+  if (values.size() != 3) refuse("{} takes three numbers, such as 0,1.2,-0.5, not {}", flag, values.size());
+  if (!std::ranges::all_of(values, [](double value) { return std::isfinite(value); })) {
+    refuse("{} has a value that is not a finite number", flag);
+  }
+  return {values[0], values[1], values[2]};
+}
+
+bool wait_for_status(StatusSubscriber& daemon) {
+  while (!daemon.status() && daemon.next(kStatusLifetime) != StatusSubscriber::Update::kNone) continue;
+  return daemon.status().has_value();
+}
+
+void check_cameras(const Status& status, const std::vector<std::string>& cameras) {
+  for (const std::string& camera : cameras) {
+    if (std::ranges::find(status.cameras, camera, &CameraStatus::name) != status.cameras.end()) continue;
+    std::string known;
+    for (const CameraStatus& each : status.cameras) known += (known.empty() ? "" : ", ") + each.name;
+    refuse("the daemon has no camera \"{}\". It has: {}.", camera, known);
+  }
+}
+
+constexpr const char* kSummary = "Send a camera's pose to the daemon";
+
+int run(int argc, char** argv) {
+  std::string bus_directory;
+  std::vector<std::string> cameras;
+  std::vector<double> rpy_deg, openpilot_rpy, position_m;
+  std::optional<int64_t> from_capture_ns;
+  Flags flags("camwarp calibrate", kSummary);
+  flags.add("--bus", "DIR", &bus_directory, kBusHelp);
+  flags.add("--camera", "NAME", &cameras, "The camera, or several that share the pose", Flags::Need::kRequired);
+  flags.add("--rpy-deg", "R,P,Y", &rpy_deg, "Roll, pitch (positive looks down) and yaw (positive looks left)");
+  flags.add("--openpilot-rpy", "R,P,Y", &openpilot_rpy, "Instead: openpilot's rpyCalib, in radians");
+  flags.add("--position-m", "X,Y,Z", &position_m, "Forward, left and up (default: as in the rig)");
+  flags.add("--from-capture-ns", "NS", &from_capture_ns, "Hold from this capture time on (default: at once)");
+  if (!flags.parse(argc, argv)) return 0;
+
+  if (rpy_deg.empty() == openpilot_rpy.empty()) refuse("give the angles with either --rpy-deg or --openpilot-rpy");
+  Calibration calibration{.from_capture_ns = from_capture_ns.value_or(kAtOnce)};
+  calibration.rpy_rad = rpy_deg.empty()
+                            ? Pose::from_openpilot_rpy(three_numbers("--openpilot-rpy", openpilot_rpy)).rpy_deg()
+                            : three_numbers("--rpy-deg", rpy_deg);
+  for (double& angle : calibration.rpy_rad) angle *= std::numbers::pi / 180;
+  if (!position_m.empty()) calibration.position_m = three_numbers("--position-m", position_m);
+
+  const Bus bus(bus_directory);
+  StatusSubscriber daemon(bus);
+  const bool has_daemon = bus.has_daemon();
+  const bool answers = has_daemon && wait_for_status(daemon);
+  if (answers) check_cameras(*daemon.status(), cameras);
+
+  CalibrationPublisher publisher(bus);
+  for (const std::string& camera : cameras) {
+    calibration.camera = camera;
+    fmt::print("camera {}: sent calibration {}\n", camera, publisher.publish(calibration));
+  }
+  if (!answers) {
+    log_info("{} on {}; the pose stays there until one takes it",
+             has_daemon ? "no daemon answers" : "no daemon is running", bus.directory().string());
+  }
+  return 0;
+}
+
+const Command kCommand("calibrate", kSummary, run);
+
+}  // namespace
+}  // namespace camwarp
