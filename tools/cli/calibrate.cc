@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 
 #include "common/error.h"
 #include "common/flags.h"
@@ -8,7 +7,8 @@
 #include "msgs/calibrations.h"
 #include "msgs/status.h"
 #include "tools/cli/command.h"
-#include "transforms/geometry/pose.h"
+#include "selfdrive/pipeline/types.h"
+#include "transforms/geometry/linear.h"
 
 namespace camwarp {
 namespace {
@@ -52,11 +52,13 @@ int run(int argc, char** argv) {
   if (!flags.parse(argc, argv)) return 0;
 
   if (rpy_deg.empty() == openpilot_rpy.empty()) refuse("give the angles with either --rpy-deg or --openpilot-rpy");
-  Calibration calibration{.from_capture_ns = from_capture_ns.value_or(kAtOnce)};
-  calibration.rpy_rad = rpy_deg.empty()
-                            ? Pose::from_openpilot_rpy(three_numbers("--openpilot-rpy", openpilot_rpy)).rpy_deg()
-                            : three_numbers("--rpy-deg", rpy_deg);
-  for (double& angle : calibration.rpy_rad) angle *= std::numbers::pi / 180;
+  Calibration calibration;
+  if (rpy_deg.empty()) {
+    calibration = openpilot_calibration("", three_numbers("--openpilot-rpy", openpilot_rpy));
+  } else {
+    std::ranges::transform(three_numbers("--rpy-deg", rpy_deg), calibration.rpy_rad.begin(), rad_from_deg);
+  }
+  calibration.from_capture_ns = from_capture_ns.value_or(kAtOnce);
   if (!position_m.empty()) calibration.position_m = three_numbers("--position-m", position_m);
 
   const Bus bus(bus_directory);
