@@ -4,7 +4,7 @@
 
 #include "common/error.h"
 #include "common/flags.h"
-#include "selfdrive/rig/rig.h"
+#include "selfdrive/pipeline/open_backend.h"
 #include "tools/cli/command.h"
 #include "transforms/backend_check.h"
 
@@ -37,19 +37,6 @@ outputs:
      layout: nv12}
 )";
 
-std::vector<WarpJob> jobs_of(const Rig& rig) {
-  std::vector<WarpJob> jobs;
-  for (const RigOutput& output : rig.outputs) {
-    WarpJob& job = jobs.emplace_back(WarpJob{.format = output.format});
-    make_output_map(rig, output, {}, job.map);
-    for (const int index : output.cameras) {
-      const RigSource& source = rig.sources[rig.cameras[index].source];
-      job.layouts.push_back(FrameLayout::packed(source.size, source.format).tile(rig.cameras[index].region));
-    }
-  }
-  return jobs;
-}
-
 int selftest(int argc, char** argv) {
   std::string config;
   Flags flags("camwarp selftest", "Checks every backend of this machine against the reference, and times it.");
@@ -65,7 +52,7 @@ int selftest(int argc, char** argv) {
   std::fflush(stdout);
 
   bool failed = false, has_opencl = false;
-  for (const BackendReport& report : rank_backends(jobs_of(rig), {.threads = rig.settings.threads})) {
+  for (const BackendReport& report : rank_backends(warp_jobs(rig), {.threads = rig.settings.threads})) {
     const std::string verdict =
         report.failure.empty() ? fmt::format("same bytes {:8.0f} us", report.warp_us) : "FAILED: " + report.failure;
     fmt::print("{:<14}{}  {}\n", report.name, verdict, report.description);
