@@ -108,10 +108,11 @@ bool LogReader::begin_segment() {
     refuse("{} has format version {}, and this camwarp reads up to {}. Use a newer camwarp.", path.string(),
            header.version, kLogVersion);
   }
-  if (last_number_ && header.number > uint64_t{*last_number_} + 1) {
-    problems_.report("{}: {}", name_, missing_segments(*last_number_ + 1, header.number - 1));
+  const auto number = static_cast<int>(header.number & INT32_MAX);
+  if (!numbers_.empty() && number - 1 > numbers_.back()) {
+    problems_.report("{}: {}", name_, missing_segments(numbers_.back() + 1, number - 1));
   }
-  last_number_ = header.number;
+  numbers_.push_back(number);
   offset_ = sizeof(header);
   return true;
 }

@@ -32,7 +32,8 @@ class LogReader {
   std::optional<std::vector<uint8_t>> read(const LoggedTensor& tensor);
 
   const std::string& name() const { return name_; }
-  size_t segment_count() const { return segments_.size(); }
+  // Of the segments begun so far.
+  const std::vector<int>& segment_numbers() const { return numbers_; }
   uint64_t stored_bytes() const;
   Problems& problems() { return problems_; }
   const Problems& problems() const { return problems_; }
@@ -58,7 +59,7 @@ class LogReader {
 
   size_t segment_ = 0;
   uint64_t offset_ = 0;  // 0 until the segment's header has been read.
-  std::optional<uint32_t> last_number_;
+  std::vector<int> numbers_;
   std::deque<LogRecord> records_;
   UniqueFd fd_;
   size_t fd_segment_ = 0;
