@@ -9,23 +9,8 @@ namespace {
 constexpr size_t kMaxRigBytes = size_t{1} << 20;
 constexpr size_t kMaxNameLength = 64;
 
-TcpSettings read_tcp(const Node& node, const std::filesystem::path& folder) {
-  node.allow_keys({"endpoint", "key_file", "allowed_clients"});
-  TcpSettings tcp = {node.at("endpoint").text()};
-  if (!tcp.endpoint.starts_with("tcp://")) node.at("endpoint").fail("expected tcp://ADDRESS:PORT");
-  if (const auto file = node.find("key_file")) tcp.key_file = folder / file->text();
-  if (const auto clients = node.find("allowed_clients")) {
-    for (const Node& client : clients->items()) {
-      if (client.text().size() != 40) client.fail("expected a CURVE public key: 40 characters of Z85, in quotes");
-      tcp.allowed_clients.push_back(client.text());
-    }
-  }
-  return tcp;
-}
-
-RigSettings read_settings(const Node& node, const std::filesystem::path& folder) {
-  node.allow_keys(
-      {"threads", "realtime_priority", "cpu_affinity", "lock_memory", "ring_slots", "memory_budget_mb", "tcp"});
+RigSettings read_settings(const Node& node) {
+  node.allow_keys({"threads", "realtime_priority", "cpu_affinity", "lock_memory", "ring_slots", "memory_budget_mb"});
   RigSettings settings;
   if (const auto value = node.find("threads")) settings.threads = value->integer(1, 64);
   if (const auto value = node.find("realtime_priority")) settings.realtime_priority = value->integer(0, 99);
@@ -37,7 +22,6 @@ RigSettings read_settings(const Node& node, const std::filesystem::path& folder)
   if (const auto value = node.find("memory_budget_mb")) {
     settings.memory_budget_bytes = static_cast<size_t>(value->integer(1, 1 << 20)) << 20;
   }
-  if (const auto value = node.find("tcp")) settings.tcp = read_tcp(*value, folder);
   return settings;
 }
 
@@ -75,7 +59,7 @@ Rig read_rig(const RigText& text, const std::optional<std::filesystem::path>& fo
   // A section whose lines are all commented out is empty, not wrong.
   if (const auto sets = root.find("sets"); sets && !sets->is_null()) read_sets(*sets, rig);
   if (const auto settings = root.find("settings"); settings && !settings->is_null()) {
-    rig.settings = read_settings(*settings, folder.value_or(""));
+    rig.settings = read_settings(*settings);
   }
   check_budget(root.at("outputs"), rig);
   return rig;

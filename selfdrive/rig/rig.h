@@ -77,12 +77,6 @@ struct RigSet {
   std::string stack;
 };
 
-struct TcpSettings {
-  std::string endpoint;                      // "tcp://ADDRESS:PORT"
-  std::filesystem::path key_file;            // The daemon's CURVE secret key; empty for none. Not opened by the rig.
-  std::vector<std::string> allowed_clients;  // CURVE public keys in Z85.
-};
-
 struct RigSettings {
   int threads = 1;
   int realtime_priority = 0;  // SCHED_FIFO 1 to 99; 0 for ordinary scheduling.
@@ -90,7 +84,6 @@ struct RigSettings {
   bool lock_memory = false;
   int ring_slots = 8;  // Of each output's ring.
   size_t memory_budget_bytes = size_t{2048} << 20;
-  std::optional<TcpSettings> tcp;
 };
 
 // All that a rig was made from: enough to make it again on a machine that has none of the files.

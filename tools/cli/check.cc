@@ -1,0 +1,133 @@
+#include <algorithm>
+
+#include "common/error.h"
+#include "common/flags.h"
+#include "common/log.h"
+#include "selfdrive/rig/rig.h"
+#include "tools/cli/command.h"
+#include "transforms/geometry/projection.h"
+
+namespace camwarp {
+namespace {
+
+constexpr std::string_view kSummary = "Explain a rig: cameras, tensor shapes, coverage and memory";
+
+double mib(size_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
+
+std::string shape_text(const std::vector<int64_t>& shape) {
+  std::string text;
+  for (const int64_t extent : shape) text += fmt::format("{}{}", text.empty() ? "" : "x", extent);
+  return text;
+}
+
+void print_camera(const Rig& rig, const RigCamera& camera) {
+  const CameraModel& model = camera.model;
+  const RigSource& source = rig.sources[camera.source];
+  fmt::print("camera {}: {}x{}, {} {}, chroma {}\n", camera.name, model.size.width, model.size.height,
+             kColorMatrixNames[static_cast<size_t>(camera.color.matrix)],
+             kColorRangeNames[static_cast<size_t>(camera.color.range)],
+             kChromaSitingNames[static_cast<size_t>(model.chroma_siting)]);
+  if (source.name != camera.name || source.size != model.size) {
+    fmt::print("  source    {}, {}x{}, from ({}, {})\n", source.name, source.size.width, source.size.height,
+               camera.region.x, camera.region.y);
+  }
+  if (source.visionipc) {
+    fmt::print("  visionipc {} of {}\n", kVisionStreamNames[static_cast<size_t>(source.visionipc->stream)],
+               source.visionipc->server);
+  }
+  if (!model.lens) return;
+  const Lens& lens = *model.lens;
+  fmt::print("  lens      {}, focal [{:.8g}, {:.8g}], center [{:.8g}, {:.8g}]", name_of(lens.model), lens.focal_px[0],
+             lens.focal_px[1], lens.center_px[0], lens.center_px[1]);
+  if (lens.skew_px != 0) fmt::print(", skew {:.8g}", lens.skew_px);
+  fmt::print(", sees up to {:.1f} degrees from its axis\n", deg_from_rad(LensProjector(lens).limit_rad()));
+  size_t terms = lens.coefficients.size();
+  while (terms > 0 && lens.coefficients[terms - 1] == 0) --terms;
+  for (size_t i = 0; i < terms; ++i) {
+    fmt::print("{}{:.8g}{}", i == 0 ? "  terms     " : " ", lens.coefficients[i], i + 1 == terms ? "\n" : "");
+  }
+  const Vec3 angles = model.pose.rpy_deg(), position = model.pose.position_m;
+  fmt::print("  pose      rpy_deg [{:.3f}, {:.3f}, {:.3f}], position_m [{:g}, {:g}, {:g}]\n", angles[0] + 0.0,
+             angles[1] + 0.0, angles[2] + 0.0, position[0], position[1], position[2]);
+}
+
+// The part of the output that each camera fills, from at most 512 by 512 of its pixels.
+std::vector<double> coverage(std::span<const CameraModel> cameras, const RigOutput& output) {
+  const Size size = output.format.size, probes = {std::min(size.width, 512), std::min(size.height, 512)};
+  const std::vector<Projection> projections = make_projections(cameras, output.view, size, true);
+  const GridDirections directions(output.view, size, {size});
+  std::vector<double> parts(cameras.size());
+  for (int row = 0; row < probes.height; ++row) {
+    for (int column = 0; column < probes.width; ++column) {
+      const Vec3 direction = directions.at((2 * column + 1) * size.width / (2 * probes.width),
+                                           (2 * row + 1) * size.height / (2 * probes.height));
+      if (const auto sight = best_sight(projections, direction))
+        parts[sight->camera] += 1 / static_cast<double>(probes.area());
+    }
+  }
+  return parts;
+}
+
+void print_output(const Rig& rig, const RigOutput& output) {
+  fmt::print("output {}: {} {}, {}, {} view of {}x{}, {}\n", output.name, shape_text(output.shape()),
+             name_of(output.format.dtype), name_of(output.format.layout), name_of(output.view.type),
+             output.format.size.width, output.format.size.height,
+             kInterpolationNames[static_cast<size_t>(output.sampling.interpolation)]);
+  const std::vector<CameraModel> cameras = output_cameras(rig, output);
+  const std::vector<double> parts = coverage(cameras, output);
+  fmt::print("  coverage ");
+  for (size_t c = 0; c < parts.size(); ++c)
+    fmt::print(" {} {:.1f}%", rig.cameras[output.cameras[c]].name, 100 * parts[c]);
+  fmt::print("\n");
+  if (const auto m =
+          cameras.size() == 1 ? camera_from_output(cameras[0], output.view, output.format.size) : std::nullopt) {
+    for (size_t i = 0; i < m->size(); ++i)
+      fmt::print("{}{:.9g}", i == 0 ? "  camera_from_output [" : ", ", (*m)[i] + 0.0);
+    fmt::print("]\n");
+  }
+  fmt::print("  memory    {:.1f} MiB\n", mib(estimate_memory(rig, output).total()));
+  if (std::ranges::max(parts) == 0) {
+    log_warning("output \"{}\" sees nothing: all of it is border. Check its view and its cameras' poses{}", output.name,
+                output.view.type == ViewType::kGround ? "; a ground view needs their height in position_m" : "");
+  }
+}
+
+void print_set(const Rig& rig, const RigSet& set) {
+  fmt::print("set {}:", set.name);
+  for (const int output : set.outputs) fmt::print(" {}", rig.outputs[output].name);
+  fmt::print(", paired within {:g} ms", set.tolerance_ms);
+  if (!set.stack.empty()) {
+    fmt::print(", stacked as {}: {}x{}", set.stack, set.outputs.size(),
+               shape_text(rig.outputs[set.outputs[0]].shape()));
+  }
+  fmt::print("\n");
+}
+
+int run(int argc, char** argv) {
+  std::string config;
+  bool print_text = false;
+  Flags flags("camwarp check", std::string(kSummary));
+  flags.add("--config", "RIG", &config, "The rig file, or the name of a ready-made rig", Flags::Need::kRequired);
+  flags.add("--print", "", &print_text, "Print the rig's YAML instead, to start your own from a ready-made one");
+  if (!flags.parse(argc, argv)) return 0;
+
+  const Rig rig = load_rig(config);
+  if (print_text) {
+    fmt::print("{}", rig.text.yaml);
+    return 0;
+  }
+  for (const std::string& warning : rig.warnings) log_warning("{}", warning);
+  for (const RigCamera& camera : rig.cameras) print_camera(rig, camera);
+  for (const RigOutput& output : rig.outputs) print_output(rig, output);
+  for (const RigSet& set : rig.sets) print_set(rig, set);
+  const MemoryEstimate memory = estimate_memory(rig);
+  fmt::print("memory: at most {:.1f} MiB (maps and plans {:.1f}, history {:.1f}, rings {:.1f}) of a budget of {:.0f}\n",
+             mib(memory.total()), mib(memory.maps_and_plans), mib(memory.history), mib(memory.rings),
+             mib(rig.settings.memory_budget_bytes));
+  return 0;
+}
+
+const Command kCommand("check", kSummary, run);
+
+}  // namespace
+}  // namespace camwarp

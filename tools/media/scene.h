@@ -1,0 +1,42 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "transforms/color.h"
+#include "transforms/geometry/camera.h"
+
+namespace camwarp {
+
+// Red discs lie on the road at x = n * kMarkSpacingM, y = +-kMarkOffsetM, with the vehicle at the origin at time 0.
+inline constexpr double kMarkSpacingM = 4;
+inline constexpr double kMarkOffsetM = 2.6;
+
+// A drive along a straight road of three lanes, as one camera sees it.
+class SceneRenderer {
+ public:
+  // A camera with no lens gets a field of 60 degrees, and one that is not above the ground is put 1.22 m above it.
+  explicit SceneRenderer(CameraModel camera);
+
+  // Packed 8-bit RGB.
+  std::vector<uint8_t> rgb(double time_s) const;
+  // Packed NV12.
+  std::vector<uint8_t> nv12(double time_s, ColorSpace color) const;
+
+ private:
+  // A pixel that shows the ground, which alone moves.
+  struct GroundPixel {
+    uint32_t index;
+    float x_m, y_m;
+    float blur_x_m, blur_y_m;  // The pixel's size there.
+    float light;               // Below 1 in a car's shadow.
+    float haze;
+  };
+
+  Size size_;
+  ChromaSiting siting_;
+  std::vector<uint8_t> still_;
+  std::vector<GroundPixel> ground_;
+};
+
+}  // namespace camwarp
