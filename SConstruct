@@ -102,10 +102,11 @@ bench = env.Program(
     LIBPATH=[str(opencv / "lib")],
     RPATH=[str(opencv / "lib")],
 )
+latency = program("camwarp_latency", layout.sources_in("tools/bench/latency"), core)
 
 Default(product)
 Alias("examples", examples)
 Alias("tests", tests)
-Alias("bench", bench)
+Alias("bench", [bench, latency, product[0]])
 Alias("all", [product, examples, tests, "bench"])
 Alias("compile_commands", [env.CompilationDatabase(f"{out}/compile_commands.json"), "generated"])

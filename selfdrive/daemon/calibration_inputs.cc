@@ -28,7 +28,8 @@ void CalibrationInputs::follow_openpilot(const Rig& rig) {
   openpilot_cameras_.clear();
   for (const RigCamera& camera : rig.cameras) {
     const std::optional<VisionIpcSource>& source = rig.sources[camera.source].visionipc;
-    if (source && source->stream != VisionStream::kDriver) openpilot_cameras_.push_back(camera.name);
+    if (source && source->calibration && source->stream != VisionStream::kDriver)
+      openpilot_cameras_.push_back(camera.name);
   }
   openpilot_.reset();
   if (!openpilot_cameras_.empty()) openpilot_.emplace();

@@ -5,9 +5,6 @@
 namespace camwarp {
 namespace {
 
-// Cameras that are only stitched often run free, so each should find a partner at any phase of a usual rate.
-constexpr double kStitchToleranceMs = 50;
-
 GroupShape shape_of(const Rig& rig, std::vector<int> outputs, double tolerance_ms, int stack) {
   GroupShape shape{.outputs = std::move(outputs), .stack = stack, .tolerance_ms = tolerance_ms};
   shape.lane_of_source.assign(rig.sources.size(), -1);
@@ -32,7 +29,7 @@ std::vector<GroupShape> group_shapes(const Rig& rig) {
     shapes.push_back(shape_of(rig, set.outputs, set.tolerance_ms, set.stack.empty() ? -1 : next_stack++));
   }
   for (int output = 0; output < std::ssize(rig.outputs); ++output) {
-    if (rig.outputs[output].set < 0) shapes.push_back(shape_of(rig, {output}, kStitchToleranceMs, -1));
+    if (rig.outputs[output].set < 0) shapes.push_back(shape_of(rig, {output}, rig.outputs[output].tolerance_ms, -1));
   }
   return shapes;
 }

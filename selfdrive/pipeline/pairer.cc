@@ -45,6 +45,8 @@ void Pairer::push(int index, const SourceFrame& frame, Pace pace, int64_t now_ns
   queued = {frame, pace, lane.ledger->serial(), lane.ledger->period_ns(), now_ns};
   if (pace == Pace::kLive) queued.expiry_ns = later_by(std::min(frame.info.publish_ns, now_ns), lane.max_age_ns);
   lane.due_ns = next_due_ns(queued, now_ns);
+  lane.last_arrival_ns = now_ns;
+  lane.next_capture_ns = later_by(queued.capture_ns(), queued.period_ns);
   lane.ended = false;
   latest_pushed_capture_ns_ = frame.info.capture_ns;
 }
@@ -62,14 +64,15 @@ bool Pairer::take(int64_t now_ns, bool flush, std::span<const FrameLayout> plann
 
     Lane& oldest = lanes_[heads.lane[0]];
     const Pace pace = oldest.front().pace;
+    const int partners = count_partners(heads);
     LaneMask members = 0;
     LaneMask unplanned = 0;
-    for (const int lane : std::span(heads.lane).first(count_partners(heads))) {
+    for (const int lane : std::span(heads.lane).first(partners)) {
       members |= lane_bit(lane);
       if (pace == Pace::kLive && lanes_[lane].front().frame.layout != planned[lane]) unplanned |= lane_bit(lane);
     }
     note_skew(heads, members == heads.mask);
-    if (!is_enough(members) || comes_too_late(members, oldest.front(), now_ns)) {
+    if (!is_enough(members) || is_outvoted(heads, partners) || comes_too_late(members, oldest.front(), now_ns)) {
       oldest.drop_front(Drop::kUnpaired);
       continue;
     }
@@ -144,6 +147,9 @@ bool Pairer::must_wait(const Heads& heads, int64_t now_ns) {
       const bool is_full = std::ranges::any_of(lanes_, [](const Lane& l) { return l.count == kDepth; });
       return !is_full && latest_pushed_capture_ns_ <= later_by(oldest.capture_ns(), tolerance_ns_);
     }
+    // A camera that is delivering, but so far behind, would never catch up in time.
+    const int64_t reach_ns = later_by(later_by(lane.next_capture_ns, lane.max_age_ns), tolerance_ns_);
+    if (oldest.pace == Pace::kLive && lane.last_arrival_ns >= woke_ns_ && reach_ns < oldest.capture_ns()) continue;
     until_ns = std::max(until_ns, patience_ends_ns(lane, oldest.pace));
     if (oldest.pace == Pace::kLossless) until_ns = std::max(until_ns, later_by(oldest.arrival_ns, kLosslessGraceNs));
   }
@@ -174,12 +180,22 @@ int Pairer::count_partners(const Heads& heads) const {
 
 // Whether the other cameras, which are still alive, have already gone ahead without these.
 bool Pairer::comes_too_late(LaneMask members, const QueuedFrame& oldest, int64_t now_ns) const {
-  if (oldest.pace != Pace::kLive || (members & last_set_lanes_) != 0) return false;
+  if (oldest.pace != Pace::kLive || (members & last_set_lanes_) != 0 ||
+      std::popcount(members) > std::popcount(last_set_lanes_)) {
+    return false;
+  }
   bool others_are_alive = false;
   for_each_lane(last_set_lanes_, [&](int lane) {
     others_are_alive |= !lanes_[lane].ended && now_ns < patience_ends_ns(lanes_[lane], Pace::kLive);
   });
   return others_are_alive && oldest.capture_ns() <= later_by(last_set_capture_ns_, tolerance_ns_);
+}
+
+// Where cameras are on different clocks, the larger party makes the tensors.
+bool Pairer::is_outvoted(const Heads& heads, int partners) const {
+  const Lane& oldest = lanes_[heads.lane[0]];
+  return oldest.front().pace == Pace::kLive && 2 * partners < heads.count &&
+         distance_ns(capture_ns(heads.lane[partners]), capture_ns(heads.lane[0])) > oldest.max_age_ns;
 }
 
 void Pairer::note_skew(const Heads& heads, bool paired) {

@@ -85,6 +85,8 @@ class Pairer {
     int first = 0;
     int count = 0;
     int64_t due_ns = kLongAgo;  // When its next frame should arrive.
+    int64_t last_arrival_ns = kLongAgo;
+    int64_t next_capture_ns = 0;  // As expected.
     bool ended = false;
 
     const QueuedFrame& front() const { return queue[first]; }
@@ -105,6 +107,7 @@ class Pairer {
   bool must_wait(const Heads& heads, int64_t now_ns);
   int count_partners(const Heads& heads) const;
   bool comes_too_late(LaneMask members, const QueuedFrame& oldest, int64_t now_ns) const;
+  bool is_outvoted(const Heads& heads, int partners) const;
   void note_skew(const Heads& heads, bool paired);
   Drop reason_for_waiting(Drop otherwise) const;
 

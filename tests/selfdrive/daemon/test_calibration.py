@@ -1,0 +1,125 @@
+"""Calibration while running, across reloads and across runs."""
+
+import math
+import resource
+
+import pytest
+
+from tests.conftest import wait_until
+from tests.selfdrive.daemon.harness import end, posed_rig, stop
+
+PITCH_DEG = 8
+PITCH = math.radians(PITCH_DEG)
+
+
+def start(world, rig=None, **options):
+    return world.daemon(rig, "--state-dir", world.state, **options)
+
+
+def tensor_of_new_run(consumer):
+    runs = {tensor["run"] for tensor in consumer.tensors()}
+    return lambda: wait_until(lambda: next((t for t in consumer.tensors() if t["run"] not in runs), None), "a new run")
+
+
+def test_each_tensor_names_the_one_calibration_that_made_it_even_in_a_flood(world):
+    daemon = world.daemon(posed_rig())
+    world.camera("a", "--still", "--rate", 500)
+    consumer = world.consumer("view")
+    assert consumer.next()[0]["calibration"] == 0
+    sent = 0
+
+    def flood():
+        nonlocal sent
+        for _ in range(501):
+            sent += 1
+            world.calibrate("a", sent, PITCH * (sent % 3))
+        return len({tensor["calibration"] for tensor in consumer.tensors()}) > 20 and sent > 10_000
+
+    wait_until(flood, "many calibrations to take over", 90)
+    for _ in range(3):
+        sent += 1
+        world.calibrate("a", sent, PITCH * (sent % 3))
+        consumer.next(lambda tensor, sent=sent: tensor["calibration"] == sent)
+    pictures = {(tensor["calibration"] % 3, tensor["hash"]) for tensor in consumer.tensors()}
+    assert len(pictures) == len(dict(pictures)) == len({picture for _, picture in pictures}) == 3
+
+    first = tensor_of_new_run(consumer)
+    world.reload(daemon, posed_rig(PITCH_DEG))
+    assert (first()["calibration"], first()["hash"]) == (0, dict(pictures)[1])
+
+
+def test_it_survives_a_kill_and_a_reload_and_is_set_aside_when_the_camera_changes(world):
+    daemon = start(world, posed_rig())
+    world.camera("a", "--still")
+    consumer = world.consumer("view")
+    world.calibrate("a", 41, PITCH)
+    calibrated = consumer.next(lambda tensor: tensor["calibration"] == 41)[0]
+    wait_until((world.state / "a.calibration").exists, "the saved file")
+    end(daemon)
+
+    first = tensor_of_new_run(consumer)
+    daemon = start(world)
+    assert (first()["calibration"], first()["hash"]) == (41, calibrated["hash"])
+    assert world.status()["a"]["calibrationState"] == "saved"
+
+    world.calibrate("a", 42, PITCH / 2)
+    consumer.next(lambda tensor: tensor["calibration"] == 42)
+    first = tensor_of_new_run(consumer)
+    world.reload(daemon, posed_rig(focal=50))
+    assert first()["calibration"] == 42
+    stop(daemon)
+    assert "id 42\n" in (world.state / "a.calibration").read_text()
+
+    first = tensor_of_new_run(consumer)
+    start(world, posed_rig(pitch_deg=1))
+    assert first()["calibration"] == 0
+    assert "set aside" in world.status()["notes"]
+
+
+def test_one_left_on_the_bus_holds_from_the_first_tensor_unless_it_was_set_aside(world):
+    world.camera("a", "--still")
+    consumer = world.consumer("view")
+    (world.bus / "calibration.a.state").write_bytes(world.calibration_message("a", 41, PITCH))
+    daemon = start(world, posed_rig())
+    assert consumer.next() and consumer.tensors()[0]["calibration"] == 41
+    first = tensor_of_new_run(consumer)
+    world.reload(daemon, posed_rig(pitch_deg=1))
+    assert first()["calibration"] == 0 and consumer.next(count=5)[-1]["calibration"] == 0
+    stop(daemon)
+    start(world)
+    assert consumer.next(count=5)[-1]["calibration"] == 0
+
+
+GOOD = "camwarp-calibration 1\nfingerprint 1\nid 5\nrpy_rad 0 0.125 0\nend\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["", GOOD[:-9], GOOD.replace("0.125", "nan"), GOOD.replace("1", "2", 1)],
+    ids=["empty", "cut", "nan", "later"],
+)
+def test_an_unreadable_saved_file_is_kept_and_reported(world, text):
+    world.state.mkdir()
+    (world.state / "a.calibration").write_text(text)
+    start(world, posed_rig())
+    status = world.status()
+    assert status["a"]["calibrationState"] == "rig" and "a.calibration.unreadable" in status["notes"]
+    assert (world.state / "a.calibration.unreadable").read_text() == text
+
+
+def test_a_disk_that_takes_no_more_costs_no_tensor_and_no_saved_file(world):
+    daemon = start(world, posed_rig())
+    world.camera("a", "--still")
+    consumer = world.consumer("view")
+    world.calibrate("a", 41, PITCH)
+    consumer.next(lambda tensor: tensor["calibration"] == 41)
+    stop(daemon)
+    saved = (world.state / "a.calibration").read_text()
+
+    daemon = start(world)
+    resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (30, 30))  # Every write is cut short, the log's too.
+    world.calibrate("a", 42, PITCH / 2)
+    world.status(lambda status: "not saved" in status["notes"])
+    assert consumer.next()[0]["calibration"] == 42
+    stop(daemon)
+    assert {path.name: path.read_text() for path in world.state.iterdir()} == {"a.calibration": saved}
