@@ -5,14 +5,15 @@ from pathlib import Path
 
 from SCons.Script import ARGUMENTS, Alias, Default, Environment, Help, SConsignFile, SetOption
 
-from tools.build import layout, variants
+from tools.build import install, layout, variants
 
 Help(
     """
 scons [TARGET...] [variant=NAME] [werror=1] [debug=1]
 
 Targets   (default) camwarpd and camwarp; examples; tests; bench; all; compile_commands
-variant   release (into build/), or asan, tsan, aarch64 (into build/NAME/)
+          install [prefix=/usr/local] [DESTDIR=DIR]; deb (into dist/); fuzzers (with variant=fuzz)
+variant   release (into build/), or asan, tsan, aarch64, fuzz (into build/NAME/)
 werror=1  warnings are errors
 debug=1   with debug information
 """
@@ -104,7 +105,26 @@ bench = env.Program(
 )
 latency = program("camwarp_latency", layout.sources_in("tools/bench/latency"), core)
 
+fuzzed = [env.Library(f"{out}/lib/camwarp_fuzzed", objects(layout.fuzzed_sources() + generated))]
+fuzzed += [*layout.CORE_LIBRARIES, *layout.MEDIA_LIBRARIES]
+fuzzers = [program(source.stem, [source], fuzzed) for source in layout.sources_in("tests/fuzz")]
+
+shared = env.Program(
+    f"{out}/lib/{install.SONAME}",
+    objects(layout.library_sources(variant.machine) + generated),
+    LIBS=layout.CORE_LIBRARIES,
+    LINKFLAGS=[*env["LINKFLAGS"], "-shared", f"-Wl,-soname,{install.SONAME},--no-undefined"],
+)
+built = install.Built([Path(str(target[0])) for target in product], Path(str(shared[0])))
+prefix, destdir = ARGUMENTS.get("prefix", "/usr/local"), ARGUMENTS.get("DESTDIR", os.environ.get("DESTDIR", ""))
+for name, action in {
+    "install": lambda **_: install.install(built, prefix, destdir),
+    "deb": lambda **_: install.make_deb(built, Path("dist")),
+}.items():
+    env.AlwaysBuild(Alias(name, [product, shared], env.Action(action, name)))
+
 Default(product)
+Alias("fuzzers", fuzzers)
 Alias("examples", examples)
 Alias("tests", tests)
 Alias("bench", [bench, latency, product[0]])

@@ -13,23 +13,6 @@ namespace {
 
 constexpr int64_t kRefusalLogIntervalNs = 10 * kNsPerSecond;
 
-Socket::Options server_options(const TensorServerOptions& options) {
-  const bool open = options.secret_key.empty() && options.allowed_clients.empty();
-  if (open && !parse_tcp_address(options.address).is_loopback) {
-    refuse(
-        "{} is not a loopback address, so it needs a secret key (--key) and a list of allowed clients (--allow). "
-        "Make keys with `camwarp keygen`.",
-        options.address);
-  }
-  if (!open && (options.secret_key.empty() || options.allowed_clients.empty())) {
-    refuse("a secret key (--key) and a list of allowed clients (--allow) go together");
-  }
-  // The queue is short, so that a slow link loses tensors and does not fall behind.
-  return {.send_queue = 2 * static_cast<int>(options.outputs.size()) + 2,
-          .own_context = true,
-          .secret_key = open ? "" : read_secret_key(options.secret_key)};
-}
-
 }  // namespace
 
 struct TensorServer::Impl {

@@ -9,7 +9,6 @@
 
 #include "common/error.h"
 #include "common/files.h"
-#include "msgs/remote.h"
 
 namespace camwarp {
 namespace {
@@ -99,6 +98,23 @@ Socket::Options client_options(const RemoteBus& remote) {
   options.server_key = read_one_key(remote.server_public_key, kPublicLabel);
   options.secret_key = read_secret_key(remote.client_secret_key);
   return options;
+}
+
+Socket::Options server_options(const TensorServerOptions& options) {
+  const bool open = options.secret_key.empty() && options.allowed_clients.empty();
+  if (open && !parse_tcp_address(options.address).is_loopback) {
+    refuse(
+        "{} is not a loopback address, so it needs a secret key (--key) and a list of allowed clients (--allow). "
+        "Make keys with `camwarp keygen`.",
+        options.address);
+  }
+  if (!open && (options.secret_key.empty() || options.allowed_clients.empty())) {
+    refuse("a secret key (--key) and a list of allowed clients (--allow) go together");
+  }
+  // The queue is short, so that a slow link loses tensors and does not fall behind.
+  return {.send_queue = 2 * static_cast<int>(options.outputs.size()) + 2,
+          .own_context = true,
+          .secret_key = open ? "" : read_secret_key(options.secret_key)};
 }
 
 void write_key_pair(const std::filesystem::path& stem) {

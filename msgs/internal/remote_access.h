@@ -3,6 +3,7 @@
 // Addresses and keys: who may talk to whom over TCP.
 
 #include "msgs/internal/socket.h"
+#include "msgs/remote.h"
 #include "msgs/tensors.h"
 
 namespace camwarp {
@@ -22,7 +23,8 @@ std::string remote_topic(std::string_view output);
 std::vector<std::string> read_public_keys(const std::filesystem::path& path);
 std::string read_secret_key(const std::filesystem::path& path);
 
-// Throws InputError for a server off loopback without keys.
+// These throw InputError for an address off loopback without keys. They open no socket.
+Socket::Options server_options(const TensorServerOptions& options);
 Socket::Options client_options(const RemoteBus& remote);
 
 }  // namespace camwarp

@@ -35,6 +35,20 @@ def media_sources() -> list[Path]:
     return sources_in("tools/media", "tools/logs")
 
 
+def fuzzed_sources() -> list[Path]:
+    """The parsers and what they call, and no more: instrumented code is slow to compile."""
+    files = [
+        *(f"transforms/{name}.cc" for name in ("color", "sampling", "tensor_format")),
+        *(f"msgs/{name}.cc" for name in ("codec", "internal/endpoint", "internal/wire")),
+        *(f"tools/logs/{name}.cc" for name in ("log_format", "log_reader", "log_records")),
+        *(f"tools/logs/{name}.cc" for name in ("openpilot_log", "route_files")),
+        "tools/media/picture.cc",
+        "selfdrive/openpilot/events.cc",
+    ]
+    whole_folders = sources_in("common", "transforms/geometry", "selfdrive/rig")
+    return [s for s in whole_folders + [Path(file) for file in files] if s.stem != "flags"]
+
+
 def schemas() -> list[Path]:
     return sorted(schema for room in ("msgs", "selfdrive") for schema in Path(room).rglob("*.capnp"))
 

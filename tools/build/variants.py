@@ -28,6 +28,8 @@ class Variant:
     def configure(self, env: Any) -> None:
         launcher = "ccache " if shutil.which("ccache") else ""
         env.Replace(CXX=launcher + self.compiler, LINK=self.compiler, AR=self.archiver)
+        if "clang" in self.compiler:
+            env.Append(CCFLAGS=["-includetools/build/old_capnp.h"])
         includes = (SYSROOT if self.name == "aarch64" else Path("/")) / "usr/include"
         env.Append(CCFLAGS=[*self.flags, f"-isystem{includes}/eigen3"], LINKFLAGS=[*self.flags, *self.link_flags])
 
@@ -36,6 +38,11 @@ VARIANTS = [
     Variant("release"),
     Variant("asan", flags=["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-g1"]),
     Variant("tsan", flags=["-fsanitize=thread", "-Wno-tsan", "-g1"]),
+    Variant(
+        "fuzz",
+        compiler="clang++-19",
+        flags=["-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all", "-gline-tables-only"],
+    ),
     Variant(
         "aarch64",
         compiler="aarch64-linux-gnu-g++",

@@ -6,8 +6,8 @@
 #include "common/log.h"
 #include "msgs/calibrations.h"
 #include "msgs/status.h"
-#include "tools/cli/command.h"
 #include "selfdrive/pipeline/types.h"
+#include "tools/cli/command.h"
 #include "transforms/geometry/linear.h"
 
 namespace camwarp {
