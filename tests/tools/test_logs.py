@@ -1,0 +1,153 @@
+"""`camwarp record`, and what the other commands make of its logs."""
+
+import resource
+import signal
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.conftest import camwarp, wait_until
+from tests.tools.recordings import PAIRED_OUTPUTS, PAIRED_RIG, assert_same_tensors, copying_rig, info, load, newest, noise, paired_inputs, start_daemon, start_saving, through_daemon, write_rig
+
+VERSION_1 = Path(__file__).parent / "fixtures/version1.cwlog"
+
+
+def start_recording(spawn, bus, log, *args, **options):
+    recorder = spawn("camwarp", "record", "--bus", bus, "--out", log, *args, **options)
+    wait_until(lambda: "waiting for" in recorder.output() or "recording" in recorder.output(), "record to start")
+    return recorder
+
+
+def recorded(log):
+    return min(output["count"] for output in info(log)["outputs"])
+
+
+def start_live_run(tmp_path, spawn, bus, *record_args):
+    rig, log = write_rig(tmp_path), tmp_path / "log"
+    recorder = start_recording(spawn, bus, log, *record_args)
+    daemon = start_daemon(spawn, bus, rig)
+    replay = spawn("camwarp", "replay", "--config", rig, "--bus", bus, *paired_inputs(tmp_path), "--loop", "--speed", 5)
+    wait_until(lambda: (log / "000000.cwlog").stat().st_size > 5000, "the first tensors")
+    return log, recorder, daemon, replay
+
+
+def wait_for_more(log, count=10):
+    before = recorded(log)
+    wait_until(lambda: recorded(log) >= before + count, "more tensors in the log")
+
+
+def test_a_live_run_with_drops_and_calibrations_verifies_on_every_backend(tmp_path, spawn, bus):
+    log, recorder, daemon, replay = start_live_run(tmp_path, spawn, bus, "--with-frames")
+    for pitch in (1, 3):
+        for camera in ("road", "wide"):
+            camwarp("calibrate", "--bus", bus, "--camera", camera, "--rpy-deg", f"0,{pitch},2")
+        wait_for_more(log)
+    daemon.send_signal(signal.SIGSTOP)
+    frames = info(log)["cameras"][0]["count"]
+    wait_until(lambda: info(log)["cameras"][0]["count"] > frames + 100, "frames that the daemon misses")
+    daemon.send_signal(signal.SIGCONT)
+    wait_for_more(log)
+    replay.terminate()
+    replay.wait(30)
+    recorder.terminate()
+    assert recorder.wait(30) == 0
+
+    summary = info(log)
+    assert summary["problems"] == []
+    assert all(output["gaps"] > 0 for output in summary["outputs"])
+    assert [calibration["count"] for calibration in summary["calibrations"]] == [2, 2]
+    camwarp("warp", log, "--tensors", "--out", tmp_path / "recorded")
+    metadata = load(tmp_path / "recorded", "img")[1]
+    assert len(set(newest(metadata, "calibration_id"))) == 3
+    for backend in ("reference", "cpu", "opencl"):
+        report = camwarp("warp", log, "--verify", "--backend", backend, "--out", tmp_path / backend).stdout
+        assert report.count(" 0 differ") == 2
+        # On a busy machine the recorder may miss frames, and then says so.
+        if not summary["not_recorded"]:
+            assert_same_tensors(tmp_path / backend, tmp_path / "recorded")
+
+    # Played again, each calibration takes over at the frame at which it did.
+    camwarp("warp", log, "--out", tmp_path / "again")
+    again = load(tmp_path / "again", "img")[1]
+    used = dict(zip(newest(again, "frame_id"), newest(again, "calibration_id"), strict=True))
+    live = zip(newest(metadata, "frame_id"), newest(metadata, "calibration_id"), strict=True)
+    assert all(used.get(frame, calibration) == calibration for frame, calibration in live)
+    through_daemon(spawn, bus.with_name("other"), tmp_path / "rig.yaml", tmp_path / "replayed", [log, "--lossless"])
+    assert_same_tensors(tmp_path / "replayed", tmp_path / "again")
+
+
+def test_recorded_tensors_reach_a_consumer_without_the_daemon_or_its_files(tmp_path, spawn, bus):
+    lens = "image_width: 64\nimage_height: 48\ndistortion_model: plumb_bob\n"
+    lens += "camera_matrix: {rows: 3, cols: 3, data: [60, 0, 31.5, 0, 60, 23.5, 0, 0, 1]}\n"
+    lens += "distortion_coefficients: {rows: 1, cols: 5, data: [-0.1, 0, 0, 0, 0]}\n"
+    (tmp_path / "lens.yaml").write_text(lens)
+    rig, log = write_rig(tmp_path, PAIRED_RIG.replace("{model: pinhole, focal: 60}", "{file: lens.yaml}")), tmp_path / "log"
+    recorder = start_recording(spawn, bus, log)
+    through_daemon(spawn, bus, rig, tmp_path / "live", ["--config", rig, *paired_inputs(tmp_path), "--lossless"])
+    assert recorder.wait(30) == 0
+    (tmp_path / "lens.yaml").unlink()
+    assert camwarp("info", log, "--rig").stdout == rig.read_text()
+    assert camwarp("info", log, "--rig-file", "lens.yaml").stdout == lens
+
+    listeners = start_saving(spawn, bus, tmp_path / "replayed", PAIRED_OUTPUTS)
+    camwarp("replay", log, "--bus", bus, "--lossless")
+    assert [listener.wait(30) for listener in listeners] == [0, 0]
+    assert_same_tensors(tmp_path / "replayed", tmp_path / "live")
+    camwarp("warp", log, "--start", 5, "--frames", 3, "--out", tmp_path / "part")
+    np.testing.assert_array_equal(load(tmp_path / "part", "img")[0], load(tmp_path / "live", "img")[0][5:8])
+    assert "--with-frames" in camwarp("warp", log, "--verify", status=2).stderr
+    assert "already holds a log" in camwarp("record", "--bus", bus, "--out", log, status=2).stderr
+
+
+def test_a_frozen_recorder_delays_nobody_and_a_killed_one_leaves_a_log(tmp_path, spawn, bus):
+    log, recorder, _, _ = start_live_run(tmp_path, spawn, bus, "--with-frames")
+    recorder.send_signal(signal.SIGSTOP)
+    camwarp("listen", "--bus", bus, "--output", "img", "--frames", 30, "--timeout", 30)
+    recorder.send_signal(signal.SIGCONT)
+    wait_until(lambda: {gap["of"] for gap in info(log)["not_recorded"]} == {"frames", "tensors"}, "the marks")
+    recorder.kill()
+    recorder.wait()
+    done = camwarp("warp", log, "--verify")
+    assert "its last whole chunk ends at byte" in done.stderr
+    assert "verified" in done.stdout
+
+
+@pytest.mark.parametrize("limit", ["cap", "full"])
+def test_little_room_on_disk(tmp_path, spawn, bus, limit):
+    rig, log = copying_rig(tmp_path), tmp_path / "log"
+    noise(300).tofile(tmp_path / "a.nv12")
+    if limit == "cap":
+        recorder = start_recording(spawn, bus, log, "--with-frames", "--max-mb", 1)
+    else:
+        recorder = start_recording(spawn, bus, log, "--with-frames")
+        resource.prlimit(recorder.pid, resource.RLIMIT_FSIZE, (1_500_000, 1_500_000))
+    through_daemon(spawn, bus, rig, tmp_path / "live", ["--config", rig, "--input", f"road={tmp_path}/a.nv12", "--lossless"], ["copy"])
+    assert len(load(tmp_path / "live", "copy")[0]) == 300
+    assert recorder.wait(30) == (0 if limit == "cap" else 1)
+    summary = info(log)
+    assert summary["problems"] == []
+    if limit == "cap":
+        assert 700_000 < sum(file.stat().st_size for file in log.iterdir()) <= 1_000_000
+        assert summary["outputs"][0]["last_id"] == 299
+        camwarp("warp", sorted(log.iterdir())[2], "--verify")
+    else:
+        lost = sum(gap["count"] for gap in summary["not_recorded"] if gap["of"] == "tensors")
+        assert lost > 0 and summary["outputs"][0]["count"] + lost == 300
+    camwarp("warp", log, "--verify")
+
+
+def test_a_version_1_log_still_opens_and_gives_the_same_bytes(tmp_path):
+    """The fixture is never made again: it stands for the logs that users have."""
+    summary = info(VERSION_1)
+    assert [(camera["name"], camera["count"]) for camera in summary["cameras"]] == [("road", 6), ("wide", 6)]
+    assert summary["calibrations"][0]["count"] == 1
+    assert "verified 12 tensors" in camwarp("warp", VERSION_1, "--verify").stdout
+    camwarp("warp", VERSION_1, "--out", tmp_path / "frames")
+    camwarp("warp", VERSION_1, "--tensors", "--out", tmp_path / "tensors")
+    assert_same_tensors(tmp_path / "frames", tmp_path / "tensors")
+
+    later = bytearray(VERSION_1.read_bytes())
+    later[8] = 200
+    (tmp_path / "later.cwlog").write_bytes(later)
+    assert "version 200" in camwarp("info", tmp_path / "later.cwlog", status=2).stderr
