@@ -27,7 +27,7 @@ struct RecordedFrame {
   Picture picture;  // Of the source's size and in its cameras' colours; NV12, NV21 or I420.
 };
 
-// No frame of the source follows for now, so nothing need wait for one.
+// No frame of the source follows, unless the recording loops, so nothing need wait for one.
 struct SourceEnd {
   int source = 0;
 };

@@ -105,6 +105,7 @@ class RouteRecording final : public Recording {
     int source;
     Video kind;
     std::unique_ptr<VideoReader> video;  // Null once this segment's is done.
+    std::optional<VideoFrame> ahead;
     std::optional<RecordedFrame> head;
     int64_t next_position = 0;
     int64_t unindexed = 0;
@@ -184,7 +185,15 @@ class RouteRecording final : public Recording {
     if (!log_.damage.empty()) problems_.report("{}", log_.damage);
     for (Track& track : tracks_) {
       track = {track.source, track.kind, open_track(segment, track)};
-      if (!track.video) ready_.emplace_back(SourceEnd{track.source});
+      if (!track.video) end_unless_resumed(track);
+    }
+  }
+
+  // A mere gap is not announced: consumers would take it for the end, and the frame after it would miss its partner.
+  void end_unless_resumed(const Track& track) {
+    const auto later = std::span(route_.segments).first(end_).subspan(next_segment_);
+    if (std::ranges::all_of(later, [&](const RouteSegment& segment) { return segment.video(track.kind).empty(); })) {
+      ready_.emplace_back(SourceEnd{track.source});
     }
   }
 
@@ -215,16 +224,28 @@ class RouteRecording final : public Recording {
     }
   }
 
+  std::optional<VideoFrame> decode(Track& track) {
+    try {
+      return track.video->next();
+    } catch (const DamagedVideo& error) {
+      problems_.report("{}", error.what());
+      return std::nullopt;
+    }
+  }
+
+  // A frame that is cut off decodes without complaint, so the last one of a video that ends early is not trusted.
+  std::optional<VideoFrame> next_whole_frame(Track& track) {
+    std::optional<VideoFrame> frame = track.ahead ? std::move(track.ahead) : decode(track);
+    track.ahead = frame ? decode(track) : std::nullopt;
+    if (frame && !track.ahead && frame->index < log_.index(track.kind).back().position) return std::nullopt;
+    return frame;
+  }
+
   // Fills `head` with the next frame that the log has an entry for, unless the video is done.
   void advance(Track& track) {
     const auto& index = log_.index(track.kind);
     while (track.video && !track.head) {
-      std::optional<VideoFrame> frame;
-      try {
-        frame = track.video->next();
-      } catch (const DamagedVideo& error) {
-        problems_.report("{}", error.what());
-      }
+      std::optional<VideoFrame> frame = next_whole_frame(track);
       if (!frame) return close(track);
       track.next_position = frame->index + 1;
       const auto entry = std::ranges::lower_bound(index, frame->index, {}, &openpilot::EncodeIndex::position);
@@ -250,7 +271,7 @@ class RouteRecording final : public Recording {
     }
     if (const int64_t logged = int64_t{log_.index(track.kind).back().position} + 1; track.next_position < logged) {
       problems_.report("{} ends after {} of the {} frames that the log lists", file, track.next_position, logged);
-      ready_.emplace_back(SourceEnd{track.source});
+      end_unless_resumed(track);
     }
   }
 
