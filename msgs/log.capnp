@@ -24,7 +24,7 @@ struct LogRecord {
 
   # Frames and tensors, as on the bus:
   streamId @7 :UInt64;
-  sequence @8 :UInt64;
+  sequence @8 :UInt64;  # 0 for a frame from VisionIPC: tensors name it by its id and capture time.
   publishNs @9 :Int64;
 
   source @10 :Text;  # Of a frame.

@@ -48,7 +48,9 @@ def paired_inputs(folder, road=20, wide=20):
 
 
 def ffmpeg(*args, **options):
-    return subprocess.run(["ffmpeg", "-v", "error", "-y", *map(str, args)], check=True, stdout=subprocess.PIPE, **options).stdout
+    return subprocess.run(
+        ["ffmpeg", "-v", "error", "-y", *map(str, args)], check=True, stdout=subprocess.PIPE, **options
+    ).stdout
 
 
 def encode(frames, path, *args, rate=20, before=()):

@@ -2,13 +2,30 @@
 
 import resource
 import signal
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from tests.conftest import camwarp, wait_until
-from tests.tools.recordings import PAIRED_OUTPUTS, PAIRED_RIG, assert_same_tensors, copying_rig, info, load, newest, noise, paired_inputs, start_daemon, start_saving, through_daemon, write_rig
+from tests.selfdrive.daemon import openpilot_peers
+from tests.selfdrive.daemon.test_openpilot import prefix  # noqa: F401
+from tests.tools.recordings import (
+    PAIRED_OUTPUTS,
+    PAIRED_RIG,
+    assert_same_tensors,
+    copying_rig,
+    info,
+    load,
+    newest,
+    noise,
+    paired_inputs,
+    start_daemon,
+    start_saving,
+    through_daemon,
+    write_rig,
+)
 
 VERSION_1 = Path(__file__).parent / "fixtures/version1.cwlog"
 
@@ -30,6 +47,10 @@ def start_live_run(tmp_path, spawn, bus, *record_args):
     replay = spawn("camwarp", "replay", "--config", rig, "--bus", bus, *paired_inputs(tmp_path), "--loop", "--speed", 5)
     wait_until(lambda: (log / "000000.cwlog").stat().st_size > 5000, "the first tensors")
     return log, recorder, daemon, replay
+
+
+def calibrations_by_frame(metadata):
+    return dict(zip(newest(metadata, "frame_id"), newest(metadata, "calibration_id"), strict=True))
 
 
 def wait_for_more(log, count=10):
@@ -69,9 +90,7 @@ def test_a_live_run_with_drops_and_calibrations_verifies_on_every_backend(tmp_pa
 
     # Played again, each calibration takes over at the frame at which it did.
     camwarp("warp", log, "--out", tmp_path / "again")
-    again = load(tmp_path / "again", "img")[1]
-    used = dict(zip(newest(again, "frame_id"), newest(again, "calibration_id"), strict=True))
-    live = zip(newest(metadata, "frame_id"), newest(metadata, "calibration_id"), strict=True)
+    used, live = calibrations_by_frame(load(tmp_path / "again", "img")[1]), calibrations_by_frame(metadata).items()
     assert all(used.get(frame, calibration) == calibration for frame, calibration in live)
     through_daemon(spawn, bus.with_name("other"), tmp_path / "rig.yaml", tmp_path / "replayed", [log, "--lossless"])
     assert_same_tensors(tmp_path / "replayed", tmp_path / "again")
@@ -82,7 +101,10 @@ def test_recorded_tensors_reach_a_consumer_without_the_daemon_or_its_files(tmp_p
     lens += "camera_matrix: {rows: 3, cols: 3, data: [60, 0, 31.5, 0, 60, 23.5, 0, 0, 1]}\n"
     lens += "distortion_coefficients: {rows: 1, cols: 5, data: [-0.1, 0, 0, 0, 0]}\n"
     (tmp_path / "lens.yaml").write_text(lens)
-    rig, log = write_rig(tmp_path, PAIRED_RIG.replace("{model: pinhole, focal: 60}", "{file: lens.yaml}")), tmp_path / "log"
+    rig, log = (
+        write_rig(tmp_path, PAIRED_RIG.replace("{model: pinhole, focal: 60}", "{file: lens.yaml}")),
+        tmp_path / "log",
+    )
     recorder = start_recording(spawn, bus, log)
     through_daemon(spawn, bus, rig, tmp_path / "live", ["--config", rig, *paired_inputs(tmp_path), "--lossless"])
     assert recorder.wait(30) == 0
@@ -122,7 +144,14 @@ def test_little_room_on_disk(tmp_path, spawn, bus, limit):
     else:
         recorder = start_recording(spawn, bus, log, "--with-frames")
         resource.prlimit(recorder.pid, resource.RLIMIT_FSIZE, (1_500_000, 1_500_000))
-    through_daemon(spawn, bus, rig, tmp_path / "live", ["--config", rig, "--input", f"road={tmp_path}/a.nv12", "--lossless"], ["copy"])
+    through_daemon(
+        spawn,
+        bus,
+        rig,
+        tmp_path / "live",
+        ["--config", rig, "--input", f"road={tmp_path}/a.nv12", "--lossless"],
+        ["copy"],
+    )
     assert len(load(tmp_path / "live", "copy")[0]) == 300
     assert recorder.wait(30) == (0 if limit == "cap" else 1)
     summary = info(log)
@@ -130,7 +159,9 @@ def test_little_room_on_disk(tmp_path, spawn, bus, limit):
     if limit == "cap":
         assert 700_000 < sum(file.stat().st_size for file in log.iterdir()) <= 1_000_000
         assert summary["outputs"][0]["last_id"] == 299
-        camwarp("warp", sorted(log.iterdir())[2], "--verify")
+        camwarp("warp", sorted(log.iterdir())[2], "--out", tmp_path / "segment")
+        tensors, metadata = load(tmp_path / "segment", "copy")
+        np.testing.assert_array_equal(tensors, noise(300)[newest(metadata, "frame_id")])
     else:
         lost = sum(gap["count"] for gap in summary["not_recorded"] if gap["of"] == "tensors")
         assert lost > 0 and summary["outputs"][0]["count"] + lost == 300
@@ -151,3 +182,23 @@ def test_a_version_1_log_still_opens_and_gives_the_same_bytes(tmp_path):
     later[8] = 200
     (tmp_path / "later.cwlog").write_bytes(later)
     assert "version 200" in camwarp("info", tmp_path / "later.cwlog", status=2).stderr
+
+
+def test_frames_from_visionipc_are_recorded_and_verify(tmp_path, spawn, bus, prefix):  # noqa: F811
+    rig = PAIRED_RIG.replace("[64, 48]", "[64, 32]").replace("60}", "60}, visionipc: road")
+    rig, log = write_rig(tmp_path, rig.replace("30}", "30}, visionipc: wide")), tmp_path / "log"
+    recorder = start_recording(spawn, bus, log, "--with-frames")
+    start_daemon(spawn, bus, rig)
+    spawn(sys.executable, openpilot_peers.__file__, 128, tmp_path / "pitch")
+    wait_until(lambda: (log / "000000.cwlog").stat().st_size > 5000, "the first tensors")
+    wait_for_more(log)
+    (tmp_path / "pitch").write_text("0.03125")
+    wait_until(lambda: len(info(log)["calibrations"]) == 2, "the calibration")
+    wait_for_more(log, 30)
+    recorder.terminate()
+    assert recorder.wait(30) == 0
+    assert camwarp("warp", log, "--verify", "--out", tmp_path / "verified").stdout.count(" 0 differ") == 2
+    camwarp("warp", log, "--out", tmp_path / "again")
+    live, again = (load(tmp_path / out, "big_img")[1] for out in ("verified", "again"))
+    assert newest(live, "calibration_id")[-1] != 0
+    assert calibrations_by_frame(live).items() <= calibrations_by_frame(again).items()

@@ -9,7 +9,18 @@ import numpy as np
 import pytest
 
 from tests.conftest import camwarp, wait_until
-from tests.tools.recordings import assert_same_tensors, copying_rig, encode, load, newest, noise, paired_inputs, start_daemon, through_daemon, write_rig
+from tests.tools.recordings import (
+    assert_same_tensors,
+    copying_rig,
+    encode,
+    load,
+    newest,
+    noise,
+    paired_inputs,
+    start_daemon,
+    through_daemon,
+    write_rig,
+)
 
 
 @pytest.mark.parametrize("wide_frames", [60, 25])
@@ -52,7 +63,11 @@ def test_a_stream_url_plays(tmp_path, spawn, bus):
 
 def test_a_silent_pipe_holds_up_no_other_camera(tmp_path, spawn, bus):
     cameras = "cameras:\n  a: {size: [64, 48]}\n  b: {size: [64, 48], max_age_ms: 5000}\noutputs:\n"
-    rig = write_rig(tmp_path, cameras + "".join(f"  of_{n}: {{camera: {n}, size: [64, 48], view: {{type: resize}}, layout: nv12}}\n" for n in "ab"))
+    rig = write_rig(
+        tmp_path,
+        cameras
+        + "".join(f"  of_{n}: {{camera: {n}, size: [64, 48], view: {{type: resize}}, layout: nv12}}\n" for n in "ab"),
+    )
     os.mkfifo(tmp_path / "a.nv12")
     start_daemon(spawn, bus, rig)
     inputs = ["--input", f"a={tmp_path}/a.nv12", "--input", "b=-"]

@@ -8,9 +8,22 @@ import numpy as np
 import pytest
 
 from tests.conftest import camwarp, wait_until
-from tests.tools.recordings import HEIGHT, WIDTH, copying_rig, encode, ffmpeg, load, newest, noise, paired_inputs, write_rig
+from tests.tools.recordings import (
+    HEIGHT,
+    WIDTH,
+    copying_rig,
+    encode,
+    ffmpeg,
+    load,
+    newest,
+    noise,
+    paired_inputs,
+    write_rig,
+)
 
-BARS = np.array([[255, 255, 255], [191, 191, 0], [0, 191, 191], [191, 0, 0], [0, 0, 191], [0, 0, 0], [90, 140, 60], [128] * 3])
+BARS = np.array(
+    [[255, 255, 255], [191, 191, 0], [0, 191, 191], [191, 0, 0], [0, 0, 191], [0, 0, 0], [90, 140, 60], [128] * 3]
+)
 X264 = ["-c:v", "libx264", "-pix_fmt", "yuv420p"]
 
 
@@ -42,7 +55,9 @@ def test_raw_frames_from_a_file_or_a_pipe_come_through_unchanged(tmp_path):
     np.testing.assert_array_equal(load(tmp_path / "out", "copy")[0], frames[:4])
 
 
-@pytest.mark.parametrize(("name", "codec"), [("a:b %d.mp4", [*X264, "-bf", 3]), ("a.ts", X264), ("a.mkv", ["-c:v", "ffv1"])])
+@pytest.mark.parametrize(
+    ("name", "codec"), [("a:b %d.mp4", [*X264, "-bf", 3]), ("a.ts", X264), ("a.mkv", ["-c:v", "ffv1"])]
+)
 def test_video_gives_the_frames_that_ffmpeg_decodes(tmp_path, name, codec):
     size = (70, 38)  # Cropped from whole macroblocks.
     video = encode(noise(12, size=size), tmp_path / name, *codec, rate=25)
@@ -55,9 +70,15 @@ def test_video_gives_the_frames_that_ffmpeg_decodes(tmp_path, name, codec):
 @pytest.mark.parametrize(("matrix", "full"), [("bt601", False), ("bt601", True), ("bt709", False), ("bt709", True)])
 def test_colours_become_those_of_the_camera(tmp_path, matrix, full):
     tags = ["-colorspace", "bt709" if matrix == "bt709" else "smpte170m", "-color_range", "pc" if full else "tv"]
-    video = encode(bars_nv12(matrix, full), tmp_path / "bars.mkv", "-c:v", "ffv1", *tags, before=tags)
+    video = encode(
+        bars_nv12(matrix, full), tmp_path / "bars.mkv", "-vf", "scale=in_range=pc:out_range=pc", "-c:v", "ffv1", *tags
+    )
     for wanted, wanted_full in [("bt601", False), ("bt709", True)]:
-        warp(tmp_path, video, rig=copying_rig(tmp_path, f"{{matrix: {wanted}, range: {'full' if wanted_full else 'limited'}}}"))
+        warp(
+            tmp_path,
+            video,
+            rig=copying_rig(tmp_path, f"{{matrix: {wanted}, range: {'full' if wanted_full else 'limited'}}}"),
+        )
         error = np.abs(load(tmp_path / "out", "copy")[0].astype(int) - bars_nv12(wanted, wanted_full))
         assert error.max() <= (0 if (wanted, wanted_full) == (matrix, full) else 1)
 
@@ -66,7 +87,12 @@ def test_colours_become_those_of_the_camera(tmp_path, matrix, full):
 @pytest.mark.parametrize(("matrix", "full"), [("bt601", False), ("bt709", True)])
 def test_images_are_converted_to_the_colours_of_the_camera(tmp_path, suffix, limit, matrix, full):
     image = np.tile(np.repeat(BARS[:, ::-1], 8, 0), (HEIGHT, 1, 1)).astype(np.uint8)
-    full_chroma = [cv2.IMWRITE_JPEG_QUALITY, 100, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444]
+    full_chroma = [
+        cv2.IMWRITE_JPEG_QUALITY,
+        100,
+        cv2.IMWRITE_JPEG_SAMPLING_FACTOR,
+        cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444,
+    ]
     cv2.imwrite(tmp_path / f"bars.{suffix}", image, full_chroma if suffix == "jpg" else [])
     rig = copying_rig(tmp_path, f"{{matrix: {matrix}, range: {'full' if full else 'limited'}}}")
     warp(tmp_path, tmp_path / f"bars.{suffix}", rig=rig)
@@ -131,7 +157,9 @@ def test_a_late_start_has_the_history_of_the_whole_run(tmp_path):
 
 def test_an_interrupted_run_leaves_nothing(tmp_path, spawn):
     out = tmp_path / "out"
-    process = spawn("camwarp", "warp", "--config", copying_rig(tmp_path), "--input", "road=-", "--out", out, stdin=subprocess.PIPE)
+    process = spawn(
+        "camwarp", "warp", "--config", copying_rig(tmp_path), "--input", "road=-", "--out", out, stdin=subprocess.PIPE
+    )
     process.stdin.write(noise(3).tobytes())
     process.stdin.flush()
     wait_until(lambda: list(out.glob(".copy.npy*")), "the first tensor")

@@ -18,6 +18,10 @@ struct LogBlob {
   uint64_t stored_bytes = 0;
 };
 
+// The sequence number of a frame from VisionIPC. Each reader numbers those for itself, so a tensor's source is matched
+// to one by its id and capture time.
+inline constexpr uint64_t kNotFromBus = 0;
+
 struct LoggedFrame {
   std::string source;
   FrameInfo info;

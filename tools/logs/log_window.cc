@@ -39,7 +39,7 @@ void LogWindow::fill() {
     if (const auto* rig = std::get_if<RunningRig>(&*record)) {
       rigs_.add(rig->run_id, *rig);
     } else if (const auto* frame = std::get_if<LoggedFrame>(&*record)) {
-      frames_.add({frame->source, frame->info.stream_id, frame->info.sequence}, *frame);
+      frames_.add(key_of(frame->source, frame->info, frame->info.sequence != kNotFromBus), *frame);
     } else if (const auto* calibration = std::get_if<Calibration>(&*record)) {
       calibrations_.add({calibration->camera, calibration->id}, {*calibration});
     } else if (const auto* tensor = std::get_if<LoggedTensor>(&*record)) {
@@ -54,14 +54,16 @@ void LogWindow::note(const TensorInfo& tensor) {
     calibrations_.add({calibration.camera, calibration.id}, {calibration}).used = true;
     for (const TensorSource& source : tensor.sources) {
       if (source.history == 0 && source.camera == calibration.camera) {
-        used_for_frame_.add({source.camera, source.stream_id, source.sequence}, calibration);
+        for (const bool from_bus : {true, false})
+          used_for_frame_.add(key_of(source.camera, source, from_bus), calibration);
       }
     }
   }
 }
 
-const LoggedFrame* LogWindow::find_frame(const std::string& source, uint64_t stream_id, uint64_t sequence) const {
-  return frames_.find({source, stream_id, sequence});
+const LoggedFrame* LogWindow::find_frame(const std::string& source, const TensorSource& wanted) const {
+  const LoggedFrame* frame = frames_.find(key_of(source, wanted, true));
+  return frame != nullptr ? frame : frames_.find(key_of(source, wanted, false));
 }
 
 const Calibration* LogWindow::find_calibration(const std::string& camera, uint64_t id) const {
@@ -70,7 +72,7 @@ const Calibration* LogWindow::find_calibration(const std::string& camera, uint64
 }
 
 const Calibration* LogWindow::calibration_used(const std::string& camera, const FrameInfo& frame) const {
-  return used_for_frame_.find({camera, frame.stream_id, frame.sequence});
+  return used_for_frame_.find(key_of(camera, frame, frame.sequence != kNotFromBus));
 }
 
 bool LogWindow::was_used(const Calibration& calibration) const {

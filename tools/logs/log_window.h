@@ -50,7 +50,7 @@ class LogWindow {
 
   // Each is null if there is none nearby, and valid until next() is called.
   const RunningRig* find_rig(uint64_t run_id) const { return rigs_.find(run_id); }
-  const LoggedFrame* find_frame(const std::string& source, uint64_t stream_id, uint64_t sequence) const;
+  const LoggedFrame* find_frame(const std::string& source, const TensorSource& wanted) const;
   const Calibration* find_calibration(const std::string& camera, uint64_t id) const;
   // What the daemon warped this frame with, if a tensor tells.
   const Calibration* calibration_used(const std::string& camera, const FrameInfo& frame) const;
@@ -58,7 +58,8 @@ class LogWindow {
   bool was_used(const Calibration& calibration) const;
 
  private:
-  using FrameKey = std::tuple<std::string, uint64_t, uint64_t>;
+  // A name, whether the frame came over the bus, and then its stream and sequence or else its id and capture time.
+  using FrameKey = std::tuple<std::string, bool, uint64_t, uint64_t>;
   using CalibrationKey = std::pair<std::string, uint64_t>;
 
   struct KnownCalibration {
@@ -70,6 +71,12 @@ class LogWindow {
   // Enough for the deepest history of the most cameras, with half of their frames dropped.
   static constexpr size_t kRecordsBehind = 2 * kMaxCameras * kMaxHistoryDepth + kRecordsAhead;
 
+  template <typename Frame>
+  static FrameKey key_of(const std::string& name, const Frame& frame, bool from_bus) {
+    return from_bus ? FrameKey{name, true, frame.stream_id, frame.sequence}
+                    : FrameKey{name, false, frame.frame_id, frame.capture_ns};
+  }
+
   void fill();
   void note(const TensorInfo& tensor);
 
@@ -78,7 +85,7 @@ class LogWindow {
   std::deque<LogRecord> upcoming_;
   RecentMap<uint64_t, RunningRig> rigs_{64};
   RecentMap<FrameKey, LoggedFrame> frames_{kRecordsBehind};
-  RecentMap<FrameKey, Calibration> used_for_frame_{2 * kRecordsAhead};
+  RecentMap<FrameKey, Calibration> used_for_frame_{4 * kRecordsAhead};
   RecentMap<CalibrationKey, KnownCalibration> calibrations_{kRecordsBehind};
 };
 

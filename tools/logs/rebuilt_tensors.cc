@@ -67,8 +67,7 @@ const SourceFrame* RebuiltTensors::find_frame(int source, const TensorSource& wa
   constexpr size_t kMaxUnpackedBytes = size_t{128} << 20;
   constexpr size_t kMaxUnpackedFrames = 64;
   LogWindow& log = recorded_.log();
-  const LoggedFrame* logged =
-      log.find_frame(rig_->sources[static_cast<size_t>(source)].name, wanted.stream_id, wanted.sequence);
+  const LoggedFrame* logged = log.find_frame(rig_->sources[static_cast<size_t>(source)].name, wanted);
   if (logged == nullptr) return nullptr;
   if (std::exchange(lent_history_, wanted.history) != wanted.history) lent_.clear();
 

@@ -10,6 +10,7 @@
 #include "msgs/frames.h"
 #include "msgs/status.h"
 #include "msgs/tensors.h"
+#include "selfdrive/openpilot/vision_feed.h"
 #include "tools/logs/log_queue.h"
 #include "tools/logs/recorder_mark.h"
 #include "tools/media/picture.h"
@@ -29,6 +30,14 @@ struct Stream {
   int64_t recorded = 0;
   uint64_t drops_marked = 0;
   bool lossless = false;
+};
+
+// VisionIPC frames never come over the bus, so the recorder reads their server as the daemon does.
+struct VisionStreamFeed {
+  VisionIpcSource source;
+  std::unique_ptr<FrameFeed> feed = openpilot::make_vision_feed(source);
+
+  const StreamCounts& counts() const { return feed->counts(); }
 };
 
 // Copies from the bus into the queue, and does nothing that could wait for the disk.
@@ -70,7 +79,12 @@ class BusReader {
     std::vector<pollfd> fds{{status_.fd(), POLLIN, 0}};
     for (const auto& [name, stream] : frames_) fds.push_back({stream.subscriber.fd(), POLLIN, 0});
     for (const auto& [name, stream] : tensors_) fds.push_back({stream.subscriber.fd(), POLLIN, 0});
-    ::poll(fds.data(), fds.size(), static_cast<int>(kTick.count()));
+    int64_t wait_ns = std::chrono::nanoseconds(kTick).count();
+    for (const auto& [name, stream] : vision_) {
+      wait_ns = std::clamp<int64_t>(stream.subscriber.feed->due_ns() - boottime_ns(), 0, wait_ns);
+    }
+    const timespec timeout{0, wait_ns};
+    ::ppoll(fds.data(), fds.size(), &timeout, nullptr);
   }
 
   // One from each stream in turn, so that none starves. False if there was nothing.
@@ -78,6 +92,7 @@ class BusReader {
     take_status();
     bool any = false;
     for (auto& [name, stream] : frames_) any = take_frame(name, stream) || any;
+    for (auto& [name, stream] : vision_) any = take_frame(name, stream) || any;
     for (auto& [name, stream] : tensors_) any = (with_tensors && take_tensor(name, stream)) || any;
     return any;
   }
@@ -91,14 +106,7 @@ class BusReader {
 
   // In a log, a rig lists the frame streams that are recorded.
   void follow(RunningRig rig) {
-    if (!options_.with_frames) {
-      rig.frame_streams.clear();
-    } else {
-      for (const RigSource& source : parse_rig(rig_text(rig)).sources) {
-        if (source.visionipc)
-          log_warning("camera \"{}\" comes from VisionIPC, not the bus, so its frames are not recorded", source.name);
-      }
-    }
+    if (!options_.with_frames) rig.frame_streams.clear();
     std::erase_if(frames_, [&](const auto& entry) { return std::ranges::count(rig.frame_streams, entry.first) == 0; });
     std::erase_if(tensors_,
                   [&](const auto& entry) { return std::ranges::count(rig.tensor_streams, entry.first) == 0; });
@@ -111,39 +119,66 @@ class BusReader {
         tensors_.emplace(name, Stream<TensorSubscriber>{{bus_, name, {.delivery = Delivery::kEvery, .max_age = {}}}});
       }
     }
-    log_info("recording {} outputs and {} cameras of {}", tensors_.size(), frames_.size(), rig.file.name);
+    if (options_.with_frames) follow_vision_streams(rig);
+    log_info("recording {} outputs and {} cameras of {}", tensors_.size(), rig.frame_streams.size(), rig.file.name);
     queue_.push({std::move(rig)});
     starting_ = {};
     start_ns_ = start_ns_.value_or(boottime_ns());
+  }
+
+  void follow_vision_streams(RunningRig& rig) {
+    auto old = std::exchange(vision_, {});
+    for (const RigSource& source : parse_rig(rig_text(rig)).sources) {
+      if (!source.visionipc) continue;
+      rig.frame_streams.push_back(source.name);
+      if (auto kept = old.extract(source.name); kept && kept.mapped().subscriber.source == source.visionipc) {
+        vision_.insert(std::move(kept));
+      } else {
+        vision_.emplace(source.name, Stream<VisionStreamFeed>{{*source.visionipc}});
+      }
+    }
   }
 
   template <typename Subscriber>
   void mark_drops(const std::string& name, Stream<Subscriber>& stream) {
     const uint64_t dropped = stream.subscriber.counts().dropped();
     const uint64_t count = dropped - std::exchange(stream.drops_marked, dropped);
-    if (count > 0) queue_.push({LogGap{name, std::is_same_v<Subscriber, FrameSubscriber>, count, kMissed}});
+    if (count > 0) queue_.push({LogGap{name, !std::is_same_v<Subscriber, TensorSubscriber>, count, kMissed}});
   }
 
   bool take_frame(const std::string& name, Stream<FrameSubscriber>& stream) {
     const std::optional<ReceivedFrame> frame = stream.subscriber.next();
     mark_drops(name, stream);
     if (!frame) return false;
-    // Padding is left out: it may hold anything, and no tensor depends on it.
-    const FrameLayout packed = FrameLayout::packed(frame->layout.size, frame->layout.format);
-    std::vector<uint8_t> bytes(packed.end());
-    {
-      const DmaBufRead reading(frame->slot.dma_buf_fd);
-      copy_frame(frame->layout, frame->slot.bytes, packed, bytes);
-    }
-    if (frame->intact()) {
-      queue_.push({LoggedFrame{name, frame->info, packed}, std::move(bytes)}, frame->info.lossless);
-    } else {
-      queue_.push({LogGap{name, true, 1, kMissed}});
-    }
+    queue_frame(name, {frame->info, frame->layout, frame->slot});
     stream.subscriber.acknowledge(frame->info);
     stream.lossless = frame->info.lossless;
     ++stream.recorded;
     return true;
+  }
+
+  bool take_frame(const std::string& name, Stream<VisionStreamFeed>& stream) {
+    std::optional<SourceFrame> frame = stream.subscriber.feed->next(boottime_ns());
+    mark_drops(name, stream);
+    if (!frame) return false;
+    frame->info.sequence = kNotFromBus;
+    queue_frame(name, *frame);
+    return true;
+  }
+
+  void queue_frame(const std::string& name, const SourceFrame& frame) {
+    // Padding is left out: it may hold anything, and no tensor depends on it.
+    const FrameLayout packed = FrameLayout::packed(frame.layout.size, frame.layout.format);
+    std::vector<uint8_t> bytes(packed.end());
+    {
+      const DmaBufRead reading(frame.slot.dma_buf_fd);
+      copy_frame(frame.layout, frame.slot.bytes, packed, bytes);
+    }
+    if (frame.intact()) {
+      queue_.push({LoggedFrame{name, frame.info, packed}, std::move(bytes)}, frame.info.lossless);
+    } else {
+      queue_.push({LogGap{name, true, 1, kMissed}});
+    }
   }
 
   bool take_tensor(const std::string& name, Stream<TensorSubscriber>& stream) {
@@ -165,6 +200,7 @@ class BusReader {
   UniqueFd starting_;
   StatusSubscriber status_;
   std::map<std::string, Stream<FrameSubscriber>> frames_;
+  std::map<std::string, Stream<VisionStreamFeed>> vision_;
   std::map<std::string, Stream<TensorSubscriber>> tensors_;
   std::optional<int64_t> start_ns_;
   int64_t tensor_count_ = 0;
