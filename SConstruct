@@ -1,21 +1,23 @@
 """Builds camwarp. `scons -h` lists the targets and settings."""
 
 import os
+import sys
 from pathlib import Path
 
 from SCons.Script import ARGUMENTS, Alias, Default, Environment, Help, SConsignFile, SetOption
 
-from tools.build import install, layout, variants
+from tools.build import install, layout, python, variants
 
 Help(
     """
 scons [TARGET...] [variant=NAME] [werror=1] [debug=1]
 
-Targets   (default) camwarpd and camwarp; examples; tests; bench; all; compile_commands
+Targets   (default) camwarpd and camwarp; examples; tests; bench; python; all; compile_commands
           install [prefix=/usr/local] [DESTDIR=DIR]; deb (into dist/); fuzzers (with variant=fuzz)
 variant   release (into build/), or asan, tsan, aarch64, fuzz (into build/NAME/)
 werror=1  warnings are errors
 debug=1   with debug information
+python=   the interpreter to build the package in build/python/ for
 """
 )
 
@@ -26,7 +28,7 @@ SConsignFile(f"{out}/.sconsign")
 
 env = Environment(
     ENV=os.environ,
-    tools=["g++", "gnulink", "ar", "compilation_db"],
+    tools=["g++", "gnulink", "ar", "compilation_db", "install"],
     CPPPATH=["#", "#build/gen"],
     CPPDEFINES=[("CAMWARP_VERSION", f'\\"{layout.VERSION}\\"')],
     # Maps are the same on every machine only if each floating-point operation is rounded on its own.
@@ -37,6 +39,7 @@ env = Environment(
     ARCOMSTR="archive $TARGET",
     RANLIBCOM="",
     ARFLAGS="rcs",
+    INSTALLSTR="copy $SOURCE",
     LINKCOMSTR="link $TARGET",
 )
 variant.configure(env)
@@ -123,10 +126,26 @@ for name, action in {
 }.items():
     env.AlwaysBuild(Alias(name, [product, shared], env.Action(action, name)))
 
+executable = ARGUMENTS.get("python", python.default_executable())
+if interpreter := python.probe(executable):
+    runtime = env.Object(
+        f"{out}/obj/nanobind.o", str(interpreter.nanobind / "src/nb_combined.cpp"), CCFLAGS=["-O2", *interpreter.flags]
+    )
+    extension = env.Program(
+        f"{out}/python/camwarp/_native{interpreter.suffix}",
+        [objects(layout.sources_in("tools/python"), ["-O1", *interpreter.flags]), runtime],
+        LIBS=media,
+        LINKFLAGS=[*env["LINKFLAGS"], "-shared", "-Wl,--exclude-libs,ALL"],
+    )
+    Alias("python", [extension, env.Install(f"{out}/python/camwarp", [str(file) for file in python.package_files()])])
+else:
+    advice = f"{executable} lacks nanobind. Run tools/setup test, or name another with python=."
+    env.AlwaysBuild(Alias("python", [], env.Action(lambda **_: sys.exit(advice), "python")))
+
 Default(product)
 Alias("fuzzers", fuzzers)
 Alias("examples", examples)
 Alias("tests", tests)
 Alias("bench", [bench, latency, product[0]])
-Alias("all", [product, examples, tests, "bench"])
+Alias("all", [product, examples, tests, "bench", "python"])
 Alias("compile_commands", [env.CompilationDatabase(f"{out}/compile_commands.json"), "generated"])
