@@ -75,8 +75,10 @@ RigText OpenpilotRig::text() const {
   const bool has_wide = wide && device != OpenpilotDevice::kNeo;
   const std::string name = rig_name(*this, true);
 
-  std::string yaml =
-      fmt::format("# The ready-made rig {}. Calibration replaces each pose while running.\ncameras:\n", name);
+  std::string yaml = fmt::format(
+      "# Printed by `camwarp check --print --config {}`.\n"
+      "# Calibration replaces each pose while running.\ncameras:\n",
+      name);
   yaml += camera_text(*this, "road", sensors.road, road_size.value_or(sensors.road.size));
   if (has_wide) yaml += camera_text(*this, "wide", sensors.cabin, sensors.cabin.size);
   if (driver) yaml += camera_text(*this, "driver", sensors.cabin, sensors.cabin.size);
@@ -87,7 +89,8 @@ RigText OpenpilotRig::text() const {
     yaml +=
         "  driver_img:\n    camera: driver\n    size: [1440, 960]\n"
         "    view: {type: pinhole, focal: 567, center: [720, 356], frame: camera}\n" +
-        sampling_text(era) + "    layout: y\n";
+        sampling_text(era) + (era >= OpenpilotEra::k2026_09 ? "    border: constant\n    border_value: 16\n" : "") +
+        "    layout: y\n";
   }
   yaml += fmt::format("sets:\n  driving: {{outputs: [img, big_img], tolerance_ms: 10{}}}\n",
                       era == OpenpilotEra::k2026_09 ? ", stack: new_img" : "");

@@ -209,7 +209,7 @@ void read_outputs(const Node& section, Rig& rig) {
   }
 }
 
-void read_sets(const Node& section, Rig& rig) {
+void read_sets(const Node& section, const Node& outputs, Rig& rig) {
   for (const auto& [name, node] : section.entries()) {
     node.allow_keys({"outputs", "tolerance_ms", "stack"});
     RigSet set = {.name = checked_name(node, name)};
@@ -217,6 +217,9 @@ void read_sets(const Node& section, Rig& rig) {
     for (const int index : set.outputs) {
       RigOutput& output = rig.outputs[index];
       if (output.set >= 0) node.fail("\"{}\" is already in the set \"{}\"", output.name, rig.sets[output.set].name);
+      if (const auto own = outputs.at(output.name).find("tolerance_ms")) {
+        own->fail("the set \"{}\" pairs this output's cameras; move the key there", name);
+      }
       output.set = static_cast<int>(rig.sets.size());
     }
     if (const auto tolerance = node.find("tolerance_ms")) set.tolerance_ms = read_milliseconds(*tolerance, true);

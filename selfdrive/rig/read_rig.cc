@@ -57,7 +57,7 @@ Rig read_rig(const RigText& text, const std::optional<std::filesystem::path>& fo
   read_cameras(root.at("cameras"), read_text, rig);
   read_outputs(root.at("outputs"), rig);
   // A section whose lines are all commented out is empty, not wrong.
-  if (const auto sets = root.find("sets"); sets && !sets->is_null()) read_sets(*sets, rig);
+  if (const auto sets = root.find("sets"); sets && !sets->is_null()) read_sets(*sets, root.at("outputs"), rig);
   if (const auto settings = root.find("settings"); settings && !settings->is_null()) {
     rig.settings = read_settings(*settings);
   }

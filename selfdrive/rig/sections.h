@@ -13,7 +13,7 @@ using FileReader = std::function<const std::string&(const std::string&)>;
 
 void read_cameras(const Node& section, const FileReader& read_text, Rig& rig);
 void read_outputs(const Node& section, Rig& rig);
-void read_sets(const Node& section, Rig& rig);
+void read_sets(const Node& section, const Node& outputs, Rig& rig);
 
 const std::string& checked_name(const Node& where, const std::string& name);
 Size read_size(const Node& node);

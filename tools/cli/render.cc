@@ -18,7 +18,7 @@ int run(int argc, char** argv) {
   double rate_hz = 20;
   Flags flags("camwarp render", std::string(kSummary));
   flags.add("--config", "RIG", &config, "The rig file, or the name of a ready-made rig", Flags::Need::kRequired);
-  flags.add("--camera", "NAME", &name, "The camera (default: the first)");
+  flags.add("--camera", "NAME", &name, "The camera, or the source of several (default: the first)");
   flags.add("--frames", "N", &frames, "How many frames (default 1)");
   flags.add("--rate", "HZ", &rate_hz, "Frames for each second of the drive (default 20)");
   flags.add("--out", "FILE", &out, "A .nv12 file of packed frames, or a .png of one", Flags::Need::kRequired);
@@ -29,16 +29,22 @@ int run(int argc, char** argv) {
   if (as_png && frames > 1) refuse("a .png holds one frame; write {} frames to a .nv12 file", frames);
 
   const Rig rig = load_rig(config);
-  const RigCamera& camera = rig.cameras[name.empty() ? 0 : rig.camera_index(name)];
-  const SceneRenderer scene(camera.model);
+  const RigSource& source = rig.sources[name.empty() ? 0 : rig.source_index(name)];
+  if (!as_png && source.format != PixelFormat::kNv12) {
+    refuse("the rig reads raw files of \"{}\" as {}, and this command writes NV12; remove its `format`", source.name,
+           kPixelFormatNames[static_cast<size_t>(source.format)]);
+  }
+  std::vector<SceneCamera> cameras;
+  for (const int camera : source.cameras) cameras.push_back({rig.cameras[camera].model, rig.cameras[camera].region});
+  const SceneRenderer scene(source.size, cameras);
   if (as_png) {
-    write_png(out, camera.model.size, scene.rgb(0));
+    write_png(out, source.size, scene.rgb(0));
     return 0;
   }
   AtomicFile file(out);
   Progress progress("frames", frames);
   for (int frame = 0; frame < frames; ++frame) {
-    file.append(scene.nv12(frame / rate_hz, camera.color));
+    file.append(scene.nv12(frame / rate_hz, rig.cameras[source.cameras.front()].color));
     progress.update(frame + 1);
   }
   file.commit();

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "transforms/geometry/projection.h"
+
 namespace camwarp {
 namespace {
 
@@ -154,7 +156,10 @@ float light_at(double x, double y) {
 class PixelRays {
  public:
   explicit PixelRays(const CameraModel& camera) : columns_(camera.size.width / kStep + 2) {
-    const LensProjector lens(*camera.lens);
+    // The picture goes on a little past max_angle_deg, as a real one does.
+    Lens wider = *camera.lens;
+    wider.max_angle_deg = std::min(180.0, wider.max_angle_deg + 3);
+    const LensProjector lens(wider);
     const Mat3 vehicle_from_optical = transposed(camera.pose.optical_from_vehicle());
     for (int row = 0; row < camera.size.height / kStep + 2; ++row) {
       for (int column = 0; column < columns_; ++column) {
@@ -184,19 +189,26 @@ class PixelRays {
 
 }  // namespace
 
-SceneRenderer::SceneRenderer(CameraModel camera)
-    : size_(camera.size), siting_(camera.chroma_siting), still_(camera.size.area() * 3) {
+SceneRenderer::SceneRenderer(Size frame_size, std::span<const SceneCamera> cameras)
+    : size_(frame_size), siting_(cameras.front().model.chroma_siting), still_(frame_size.area() * 3) {
+  for (const SceneCamera& camera : cameras) add_camera(camera.model, camera.region);
+}
+
+void SceneRenderer::add_camera(CameraModel camera, const Rect& region) {
+  const auto [width, height] = camera.size;
   if (!camera.lens) {
-    const double focal_px = size_.width * std::numbers::sqrt3 / 2;
-    camera.lens =
-        Lens{.focal_px = {focal_px, focal_px}, .center_px = {(size_.width - 1) / 2.0, (size_.height - 1) / 2.0}};
+    const double focal_px = width * std::numbers::sqrt3 / 2;
+    camera.lens = Lens{.focal_px = {focal_px, focal_px}, .center_px = {(width - 1) / 2.0, (height - 1) / 2.0}};
   }
   Vec3 origin = camera.pose.position_m;
   if (origin[2] <= 0) origin[2] = 1.22;
   const PixelRays rays(camera);
-  uint32_t index = 0;
-  for (int y = 0; y < size_.height; ++y) {
-    for (int x = 0; x < size_.width; ++x, ++index) {
+  const Projection crops(camera, View{}, camera.size, true);
+  for (int y = 0; y < height; ++y) {
+    for (int x = 0; x < width; ++x) {
+      // A little more than the camera sees, so that reading its very edge mixes in no black.
+      if (crops.margin_px({1.0 * x, 1.0 * y}) < -2) continue;
+      const auto index = static_cast<uint32_t>((region.y + y) * size_.width + region.x + x);
       const Vec3 ray = rays.at(x, y), right = rays.at(x + 1, y), below = rays.at(x, y + 1);
       if (std::isnan(ray[0] + right[0] + below[0])) continue;
       if (const std::optional<Color> car = car_color(origin, ray)) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <array>
+#include <span>
 #include <vector>
 
 #include "transforms/color.h"
@@ -12,11 +12,18 @@ namespace camwarp {
 inline constexpr double kMarkSpacingM = 4;
 inline constexpr double kMarkOffsetM = 2.6;
 
-// A drive along a straight road of three lanes, as one camera sees it.
+// A camera, and where its image lies in the frame.
+struct SceneCamera {
+  CameraModel model;
+  Rect region;
+};
+
+// A drive along a straight road of three lanes, as the cameras that share one frame see it.
 class SceneRenderer {
  public:
   // A camera with no lens gets a field of 60 degrees, and one that is not above the ground is put 1.22 m above it.
-  explicit SceneRenderer(CameraModel camera);
+  // What no camera sees is black.
+  SceneRenderer(Size frame_size, std::span<const SceneCamera> cameras);
 
   // Packed 8-bit RGB.
   std::vector<uint8_t> rgb(double time_s) const;
@@ -32,6 +39,8 @@ class SceneRenderer {
     float light;               // Below 1 in a car's shadow.
     float haze;
   };
+
+  void add_camera(CameraModel camera, const Rect& region);
 
   Size size_;
   ChromaSiting siting_;
