@@ -25,16 +25,18 @@ RigSettings read_settings(const Node& node) {
   return settings;
 }
 
+// Stops at the output that passes the budget, since counting the taps of many takes seconds.
 void check_budget(const Node& outputs, const Rig& rig) {
-  const size_t total = estimate_memory(rig).total();
-  if (total <= rig.settings.memory_budget_bytes) return;
-  const auto needs = [&](const RigOutput& output) { return estimate_memory(rig, output).total(); };
-  const RigOutput& largest = *std::ranges::max_element(rig.outputs, {}, needs);
-  outputs.at(largest.name)
-      .fail(
-          "the rig needs {} MiB, {} of it for this output, and its memory budget is {} MiB. Make the output "
-          "smaller, or raise settings.memory_budget_mb",
-          (total >> 20) + 1, (needs(largest) >> 20) + 1, rig.settings.memory_budget_bytes >> 20);
+  size_t total = 0;
+  for (const RigOutput& output : rig.outputs) {
+    const size_t own = estimate_memory(rig, output).total();
+    if ((total += own) <= rig.settings.memory_budget_bytes) continue;
+    outputs.at(output.name)
+        .fail(
+            "this output needs {} MiB, which brings the rig to {} MiB, and its memory budget is {} MiB. Make the "
+            "outputs smaller, or raise settings.memory_budget_mb",
+            (own >> 20) + 1, (total >> 20) + 1, rig.settings.memory_budget_bytes >> 20);
+  }
 }
 
 // With a folder, calibration files come from there and are added to the rig's text.

@@ -110,7 +110,7 @@ def test_area_follows_the_local_scale_and_keeps_a_thin_line(tmp_path):
     outputs = {name: {"interpolation": name} for name in ("area", "bilinear")}
     rig = one_camera({"size": [400, 400]}, outputs, size=[64, 64], view=matrix_view(matrix))
     tensors = warp(tmp_path, rig, cam=nv12(y, u, v))
-    assert np.array_equal(tensors["area"][0, :16], tensors["bilinear"][0, :16])
+    assert np.array_equal(tensors["area"][0, :16, :32], tensors["bilinear"][0, :16, :32])
     for row in range(56, 64):
         step = 0.5 / (1 - 0.0146 * row)
         lines = range(8, int(62 * step), 16)

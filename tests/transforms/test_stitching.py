@@ -140,14 +140,13 @@ def test_rendered_ground_marks_land_within_half_a_pixel(tmp_path):
 def test_the_real_surround_rig_shows_the_mat_straight(tmp_path, data):
     folder = data / "surround"
     tensor = warp(tmp_path, folder / "rig.yaml", **{side: folder / f"{side}.png" for side in SIDES})["ground"][0]
-    luma = cv2.GaussianBlur(tensor[:800].astype(np.float32), (0, 0), 1.5)
-    across, down = cv2.Sobel(luma, -1, 1, 0), cv2.Sobel(luma, -1, 0, 1)
-    strong = np.hypot(across, down) > 100
-    # The chequers' edges run along the picture's axes on each side of the car.
-    off_axis_deg = (np.degrees(np.arctan2(down, across)) + 45) % 90 - 45
-    for part in (np.s_[150:260, 150:450], np.s_[540:650, 150:450], np.s_[260:540, 150:240], np.s_[260:540, 360:450]):
-        angles = off_axis_deg[part][strong[part]]
-        assert len(angles) > 1000 and abs(np.median(angles)) < 1.5 and np.mean(np.abs(angles) < 10) > 0.6
+    white = cv2.morphologyEx((tensor[:800] > 190).astype(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
+    mat = cv2.morphologyEx(white, cv2.MORPH_CLOSE, np.ones((25, 25), np.uint8))
+    outline = max(cv2.findContours(mat, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0], key=cv2.contourArea)
+    # The mat is 6 m by 10 m, and its outline fills an upright rectangle of that size.
+    left, top, width, height = cv2.boundingRect(outline)
+    assert (left, top, width, height) == pytest.approx((150, 150, 300, 500), abs=8)
+    assert cv2.contourArea(outline) > 0.95 * width * height
 
 
 @pytest.mark.parametrize("view", [{"type": "resize"}, {"type": "equirect", "frame": "camera"}])

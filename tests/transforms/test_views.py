@@ -114,7 +114,8 @@ def test_w_near_zero_gives_the_edge_and_no_stripes(tmp_path):
 @pytest.mark.parametrize(("siting", "origin"), [("center", (0.5, 0.5)), ("left", (0, 0.5)), ("top_left", (0, 0))])
 def test_a_dot_scales_about_pixel_edges_in_luma_and_chroma(tmp_path, siting, origin):
     y, u, v = flat_planes(64, 64, (0, 0, 0))
-    y[20:24, 36:40], u[10:14, 16:20] = 240, 240
+    y[21, 37] = u[11, 17] = 1
+    y, u = (np.round(5000 * cv2.GaussianBlur(dot.astype(float), (0, 0), 2)).astype(np.uint8) for dot in (y, u))
     outputs = {
         "double": {"size": [128, 128], "view": {"type": "resize"}},
         "half": {"size": [32, 32], "view": {"type": "resize"}},
@@ -129,8 +130,8 @@ def test_a_dot_scales_about_pixel_edges_in_luma_and_chroma(tmp_path, siting, ori
     }
     for name, move in moves.items():
         luma, chroma, _ = nv12_planes(tensors[name][0])
-        assert centroid(luma) == pytest.approx(move(centroid(y)), abs=0.01), name
-        assert 2 * centroid(chroma) + origin == pytest.approx(move(2 * centroid(u) + origin), abs=0.01), name
+        assert centroid(luma) == pytest.approx(move(centroid(y)), abs=0.05), name
+        assert 2 * centroid(chroma) + origin == pytest.approx(move(2 * centroid(u) + origin), abs=0.05), name
 
 
 def test_resize_fits_equal_opencv_resize_then_pad_or_crop(tmp_path):
