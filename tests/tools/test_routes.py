@@ -325,7 +325,7 @@ def test_the_real_route_needs_no_rig_and_is_calibrated_onto_the_vanishing_point(
     assert tensors.shape == (1200, 12, 128, 256)
     assert newest(metadata, "frame_id") == list(range(2, 1202))
     np.testing.assert_array_equal(tensors[4:, :6], tensors[:-4, 6:])
-    assert focus_of_expansion(tensors[600:]) == pytest.approx((256, 48), abs=8)
+    assert focus_of_expansion(tensors) == pytest.approx((256, 48), abs=5)  # Uncalibrated, it is over 20 px away.
 
 
 def focus_of_expansion(tensors):

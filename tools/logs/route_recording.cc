@@ -64,6 +64,7 @@ class RouteRecording final : public Recording {
     if (start_segment_ > 0 || start_ns_ != kAtOnce) find_warm_up();
     // Now, so that video of the wrong size is refused before anything has started.
     open_next_segment();
+    expected_frames_ = count_frames();
   }
 
   const Rig& rig() const override { return rig_; }
@@ -72,9 +73,7 @@ class RouteRecording final : public Recording {
     for (const Track& track : tracks_) sources.push_back(track.source);
     return sources;
   }
-  std::optional<int64_t> expected_frames() const override {
-    return static_cast<int64_t>((end_ - start_segment_) * tracks_.size()) * kFramesPerSegment;
-  }
+  std::optional<int64_t> expected_frames() const override { return expected_frames_; }
   int64_t period_ns() const override { return kPeriodNs; }
   const Problems& problems() const override { return problems_; }
 
@@ -121,6 +120,17 @@ class RouteRecording final : public Recording {
         "route {} has no video for the rig's cameras: `road` reads fcamera.hevc or qcamera.ts, `wide` ecamera.hevc "
         "and `driver` dcamera.hevc",
         route_.name);
+  }
+
+  // Segments whose logs have not been read are taken for whole minutes.
+  int64_t count_frames() const {
+    int64_t frames = static_cast<int64_t>((end_ - start_segment_) * tracks_.size()) * kFramesPerSegment;
+    if (segment_ != start_segment_) return frames;
+    for (const Track& track : tracks_) {
+      const auto is_played = [&](const auto& entry) { return entry.capture_ns >= start_ns_; };
+      frames += std::ranges::count_if(log_.index(track.kind), is_played) - kFramesPerSegment;
+    }
+    return frames;
   }
 
   void find_start(Start start) {
@@ -319,6 +329,7 @@ class RouteRecording final : public Recording {
   int64_t skip_before_ns_ = kAtOnce;
   int64_t start_ns_ = kAtOnce;
   int64_t group_start_ns_ = -kPeriodNs;  // Of the frames, one of each camera, that were taken together.
+  int64_t expected_frames_ = 0;
   bool any_frame_ = false;
 
   OpenpilotLog log_;
