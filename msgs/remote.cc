@@ -104,6 +104,7 @@ TensorServer::TensorServer(const Bus& bus, const TensorServerOptions& options)
     for (std::string& key : read_public_keys(file)) impl_->allowed_keys.push_back(std::move(key));
   }
   for (const std::string& output : options.outputs) {
+    if (std::ranges::count(options.outputs, output) > 1) refuse("the output \"{}\" is named twice", output);
     impl_->outputs.push_back({remote_topic(output), TensorSubscriber(bus, output)});
     impl_->readiness.watch(impl_->outputs.back().subscriber.fd());
   }

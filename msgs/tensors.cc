@@ -80,10 +80,11 @@ TensorSubscriber::TensorSubscriber(const Bus& bus, std::string_view output, cons
 
 TensorSubscriber::TensorSubscriber(const RemoteBus& remote, std::string_view output,
                                    const TensorSubscriberOptions& options)
-    : impl_(std::make_unique<Impl>(
-          parse_tcp_address(remote.address).url, remote_topic(output), client_options(remote),
-          StreamReader::Options{
-              .kind = Message::Kind::kTensor, .delivery = options.delivery, .receive_inline = true})) {}
+    : impl_(std::make_unique<Impl>(parse_tcp_address(remote.address).url, remote_topic(output), client_options(remote),
+                                   StreamReader::Options{.kind = Message::Kind::kTensor,
+                                                         .delivery = options.delivery,
+                                                         .receive_inline = true,
+                                                         .max_age = options.max_age})) {}
 
 TensorSubscriber::TensorSubscriber(TensorSubscriber&&) noexcept = default;
 TensorSubscriber::~TensorSubscriber() = default;

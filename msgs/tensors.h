@@ -75,7 +75,8 @@ struct RemoteBus {
 struct TensorSubscriberOptions {
   // kEvery acknowledges a tensor when the next is asked for.
   Delivery delivery = Delivery::kNewest;
-  // Tensors published longer ago are dropped as stale; zero for no limit. Not for lossless or remote streams.
+  // Tensors published longer ago are dropped as stale; zero for no limit. Not for lossless streams. Over TCP, age
+  // counts from when the quickest tensor so far would have come.
   Timeout max_age{1000};
   // Has the bytes sent in the messages, and maps no ring. Such a reader paces nothing.
   bool receive_inline = false;

@@ -16,6 +16,8 @@ namespace {
 
 constexpr size_t kKeyBytes = 32;
 constexpr size_t kKeyChars = 40;
+constexpr int kHandshakeEvents = ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_HANDSHAKE_FAILED_AUTH |
+                                 ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL | ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL;
 
 // A forked child has the parent's context but not its threads, so ending it there would wait for ever.
 std::shared_ptr<zmq::context_t> new_context() {
@@ -174,7 +176,7 @@ Subscription::Subscription(std::string address, const Socket::Options& options, 
   if (!timer_) throw_errno("cannot make a timer");
   const std::string events_address = fmt::format("inproc://events-{}", random_id());
   if (zmq_socket_monitor(socket_.impl_->socket.handle(), events_address.c_str(),
-                         ZMQ_EVENT_CONNECTED | ZMQ_EVENT_DISCONNECTED | ZMQ_EVENT_HANDSHAKE_FAILED_AUTH) != 0) {
+                         ZMQ_EVENT_CONNECTED | ZMQ_EVENT_DISCONNECTED | kHandshakeEvents) != 0) {
     throw_errno("cannot watch a socket");
   }
   events_.connect(events_address);
@@ -197,7 +199,12 @@ void Subscription::read_events() {
     uint16_t event = 0;
     if (!events_.more_parts() || part->size() < sizeof event) continue;  // The second part is the address.
     std::memcpy(&event, part->data(), sizeof event);
-    key_refused_ |= event == ZMQ_EVENT_HANDSHAKE_FAILED_AUTH;
+    if ((event & kHandshakeEvents) != 0) {
+      handshake_ = event == ZMQ_EVENT_HANDSHAKE_SUCCEEDED     ? Handshake::kSucceeded
+                   : event == ZMQ_EVENT_HANDSHAKE_FAILED_AUTH ? Handshake::kKeyRefused
+                                                              : Handshake::kFailed;
+      continue;  // A failure is followed by a disconnection.
+    }
     cut_ = event != ZMQ_EVENT_CONNECTED;
     overdue_ = false;
     const int64_t delay_ns = cut_ ? patience_ns_ : 0;

@@ -81,6 +81,8 @@ class Socket {
 // that once sent garbage or too long a message.
 class Subscription {
  public:
+  enum class Handshake { kNone, kSucceeded, kFailed, kKeyRefused };
+
   Subscription(std::string address, const Socket::Options& options, std::span<const std::string> topics);
   Subscription(const Subscription&) = delete;
   Subscription& operator=(const Subscription&) = delete;
@@ -94,9 +96,9 @@ class Subscription {
 
   Readiness& readiness() { return readiness_; }
   const Readiness& readiness() const { return readiness_; }
-  // Each is true once for each time that it happened.
+  // Each tells of an event once.
   bool take_stayed_cut() { return std::exchange(stayed_cut_, false); }
-  bool take_key_refused() { return std::exchange(key_refused_, false); }
+  Handshake take_handshake() { return std::exchange(handshake_, Handshake::kNone); }
 
  private:
   void read_events();
@@ -110,7 +112,7 @@ class Subscription {
   bool cut_ = false;
   bool overdue_ = false;
   bool stayed_cut_ = false;
-  bool key_refused_ = false;
+  Handshake handshake_ = Handshake::kNone;
 };
 
 }  // namespace camwarp

@@ -16,6 +16,9 @@ constexpr int kMostDroppedAtOnce = 64;
 // A notice that took longer than this has sat in a queue, and a newer one may be right behind it.
 constexpr int64_t kQueuedNs = 20 * kNsPerMs;
 constexpr int64_t kRingRetryNs = 250 * kNsPerMs;
+constexpr int64_t kNsPerNsOfDrift = 1000;
+// No uptime is longer, and sums of such times cannot overflow.
+constexpr int64_t kLatestTimeNs = int64_t{1} << 61;
 
 bool paces(const StreamReader::Options& options) {
   return !options.receive_inline && (options.is_daemon || options.delivery == Delivery::kEvery);
@@ -107,6 +110,9 @@ bool StreamReader::read_one(Bytes bytes) {
         message.sequence <= delivered_.sequence) {
       refuse("sequence number {} came after {}", message.sequence, delivered_.sequence);
     }
+    if (!roster_ && (message.publish_ns < 0 || message.publish_ns > kLatestTimeNs)) {
+      refuse("a message has the publish time {}", message.publish_ns);
+    }
   } catch (const InputError& error) {
     ++counts_.malformed;
     counts_.last_error = error.what();
@@ -117,12 +123,21 @@ bool StreamReader::read_one(Bytes bytes) {
   if (message.stream_id == seen_.stream_id && message.sequence > seen_.sequence) {
     counts_.lost += message.sequence - seen_.sequence - (is_end ? 0 : 1);
   }
+  if (!roster_ && !is_end) follow_remote_clock(message, message.stream_id != seen_.stream_id);
   seen_ = {message.stream_id, message.sequence};
   if (is_end) coming_end_ = seen_;
   if (const int64_t now_ns = boottime_ns(); roster_ && (message.publish_ns <= 0 || message.publish_ns > now_ns)) {
     message.publish_ns = now_ns;  // Unset, or from some other clock.
   }
   return !is_end;
+}
+
+// The estimate may creep up faster than two clocks drift apart, but far slower than a backlog ages.
+void StreamReader::follow_remote_clock(const Message& message, bool is_new_stream) {
+  const int64_t now_ns = boottime_ns();
+  const int64_t offset_ns = now_ns - message.publish_ns;
+  const int64_t drift_ns = (now_ns - std::exchange(clock_followed_ns_, now_ns)) / kNsPerNsOfDrift;
+  clock_offset_ns_ = is_new_stream ? offset_ns : std::min(offset_ns, clock_offset_ns_ + drift_ns);
 }
 
 std::shared_ptr<Words> StreamReader::unshared_words() {
@@ -175,7 +190,7 @@ bool StreamReader::drop_candidate(uint64_t& count) {
 
 bool StreamReader::is_stale(int64_t publish_ns, bool lossless) const {
   return !lossless && options_.max_age > Timeout() &&
-         Timeout((boottime_ns() - publish_ns) / kNsPerMs) >= options_.max_age;
+         Timeout((boottime_ns() - publish_ns - clock_offset_ns_) / kNsPerMs) >= options_.max_age;
 }
 
 bool StreamReader::take_candidate(SlotRef& slot) {
@@ -248,7 +263,14 @@ void StreamReader::settle() {
     ++counts_.malformed;
     counts_.last_error = "the publisher is running but was cut off: it sent too long a message, or is not ZeroMQ";
   }
-  if (subscription_.take_key_refused()) counts_.last_error = "the server does not allow this client's key";
+  if (const Subscription::Handshake handshake = subscription_.take_handshake(); !roster_) {
+    using enum Subscription::Handshake;
+    if (handshake == kKeyRefused) counts_.last_error = "the server does not allow this client's key";
+    if (handshake == kFailed) {
+      counts_.last_error = "the handshake failed: give the server's own public key, or no keys if it has none";
+    }
+    if (handshake == kSucceeded) counts_.last_error.clear();
+  }
   const bool held_up = has_candidate_ && ring_request_;
   subscription_.readiness().set_raised(held_up ? has_input && !must_keep(candidate_.message)
                                                : has_input || has_candidate_ || coming_end_);

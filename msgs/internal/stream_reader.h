@@ -56,6 +56,7 @@ class StreamReader {
   bool take_candidate(SlotRef& slot);
   bool drop_candidate(uint64_t& count);
   void reach_end();
+  void follow_remote_clock(const Message& message, bool is_new_stream);
   void send(const Acknowledgement& acknowledgement);
   void settle();
   std::shared_ptr<Words> unshared_words();
@@ -79,6 +80,10 @@ class StreamReader {
   uint64_t requested_stream_id_ = 0;
   uint64_t refused_stream_id_ = 0;
   int64_t refused_until_ns_ = 0;
+
+  // Our clock less the publisher's, as the quickest message so far has shown it. 0 on one host.
+  int64_t clock_offset_ns_ = 0;
+  int64_t clock_followed_ns_ = 0;
 
   Position seen_;
   Position delivered_;

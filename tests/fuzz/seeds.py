@@ -43,7 +43,8 @@ VIEWS = ["{type: pinhole, focal: 9}", "{type: resize}", "{type: equirect}", "{ty
 
 MATRIX = "[500, 0, 320, 0, 500, 240, 0, 0, 1]"
 CALIBRATION_FILES = [
-    f"image_width: 640\nimage_height: 480\ndistortion_model: plumb_bob\ncamera_matrix: {{rows: 3, cols: 3, data: {MATRIX}}}\n"
+    "image_width: 640\nimage_height: 480\ndistortion_model: plumb_bob\n"
+    f"camera_matrix: {{rows: 3, cols: 3, data: {MATRIX}}}\n"
     "distortion_coefficients: {rows: 1, cols: 5, data: [-0.1, 0, 0, 0, 0]}\n",
     f"width: 640\nheight: 480\ndistortion_model: equidistant\nd: [0.1, 0, 0, 0]\nk: {MATRIX}\nbinning_x: 2\n"
     "roi: {x_offset: 2, y_offset: 2, width: 100, height: 100}\n---\n",

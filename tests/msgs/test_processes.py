@@ -13,13 +13,11 @@ import struct
 import time
 from pathlib import Path
 
-import capnp
 import pytest
 import zmq
 
-from tests.conftest import ROOT, wait_until
-
-wire = capnp.load(str(ROOT / "msgs/bus.capnp"), imports=[str(Path(capnp.__file__).parent.parent)])
+from tests.conftest import wait_until
+from tests.msgs.schema import wire
 
 
 def counts(reader):

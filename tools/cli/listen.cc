@@ -106,11 +106,17 @@ class Listener {
     try {
       timed_out = !listen();
     } catch (const InputError&) {
-      finish();
+      if (total_.count() > 0) finish();
       throw;
     }
     finish();
-    if (timed_out) log_error("no tensor came for {} s. `camwarp status` may say why.", *options_.timeout_s);
+    if (timed_out) {
+      const std::string cause = last_error();
+      log_error("no tensor came for {} s{}", *options_.timeout_s,
+                !cause.empty() ? ": " + cause
+                : bus_         ? ". `camwarp status` may say why."
+                               : ". Check that `camwarp serve` runs there, with this output.");
+    }
     return timed_out ? 1 : 0;
   }
 
@@ -176,11 +182,16 @@ class Listener {
     }
   }
 
+  std::string last_error() const {
+    for (const TensorSubscriber& member : subscriber_.members()) {
+      if (!member.counts().last_error.empty()) return member.counts().last_error;
+    }
+    return "";
+  }
+
   void report() {
     if (daemon_) daemon_->wait_for_rig({});  // Keeps its queue short.
-    std::string trouble;
-    for (const TensorSubscriber& member : subscriber_.members())
-      trouble = std::max(trouble, member.counts().last_error);
+    std::string trouble = last_error();
     if (this_second_.count() > 0) {
       say(fmt::format("{}: {} so far{}", name_, total_.count(), this_second_.describe()));
     } else if (trouble.empty() && total_.count() > 0) {

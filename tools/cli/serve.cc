@@ -1,12 +1,26 @@
-#include "common/error.h"
+#include <algorithm>
+
 #include "common/flags.h"
 #include "common/log.h"
 #include "common/stop_signal.h"
 #include "msgs/remote.h"
+#include "msgs/status.h"
 #include "tools/cli/command.h"
 
 namespace camwarp {
 namespace {
+
+// Only a warning, since a reload may yet bring the output.
+void warn_of_missing_outputs(StatusSubscriber& daemon, const std::vector<std::string>& outputs) {
+  for (auto update = daemon.next(); update != StatusSubscriber::Update::kNone; update = daemon.next()) {
+    if (update != StatusSubscriber::Update::kRig) continue;
+    for (const std::string& output : outputs) {
+      if (std::ranges::count(daemon.rig()->tensor_streams, output) == 0) {
+        log_warning("the daemon has no output \"{}\"", output);
+      }
+    }
+  }
+}
 
 constexpr const char* kServeSummary = "Send outputs to another computer over TCP";
 
@@ -26,9 +40,14 @@ int serve(int argc, char** argv) {
   options.allowed_clients.assign(allowed.begin(), allowed.end());
 
   catch_stop_signals();
-  TensorServer server(Bus(bus_directory), options);
+  const Bus bus(bus_directory);
+  TensorServer server(bus, options);
+  StatusSubscriber daemon(bus);
   log_info("serving on {} {}", server.address(), key.empty() ? "to every user of this computer" : "to allowed clients");
-  while (!stop_signalled()) server.serve(Timeout(200));
+  while (!stop_signalled()) {
+    server.serve(Timeout(200));
+    warn_of_missing_outputs(daemon, options.outputs);
+  }
   return 0;
 }
 
