@@ -1,9 +1,14 @@
 // A segment of our own log, with every frame and tensor in it.
 
+#include <fmt/format.h>
+
 #include "common/error.h"
 #include "tests/fuzz/input.h"
 #include "tools/logs/log_format.h"
 #include "tools/logs/log_reader.h"
+
+// Logging needs this one. Clang and GCC mangle its name differently, so fmt 9's library does not supply it.
+template void fmt::detail::vformat_to<char>(buffer<char>&, string_view, format_args, locale_ref);
 
 namespace camwarp {
 namespace {

@@ -24,6 +24,7 @@ PUBLIC_HEADERS = [
     "msgs/tensors.h",
     "selfdrive/pipeline/open_backend.h",
     "selfdrive/pipeline/pipeline.h",
+    "selfdrive/pipeline/tensor_geometry.h",
     "selfdrive/rig/openpilot_rigs.h",
     "transforms/batch/*.h",
 ]
@@ -31,10 +32,12 @@ PUBLIC_HEADERS = [
 # By the folder that they go to, below the prefix.
 DATA = {
     "share/camwarp/schemas": ["msgs/*.capnp"],
-    "share/camwarp/rigs": ["selfdrive/rigs/*.yaml"],
+    "share/camwarp/rigs": ["selfdrive/rigs/*"],
     "share/camwarp/systemd": ["selfdrive/systemd/openpilot.conf"],
     "share/camwarp/examples": ["tools/examples/*.cc", "tools/examples/*.py"],
-    "share/doc/camwarp": ["README.md", "docs/*.md"],
+    "share/doc/camwarp": ["README.md"],
+    "share/doc/camwarp/docs": ["docs/*.md"],
+    "share/doc/camwarp/docs/images": ["docs/images/*"],
 }
 
 TEMPLATES = {
@@ -103,7 +106,7 @@ def output_of(*command: str | Path, cwd: Path | None = None) -> str:
 def make_deb(built: Built, folder: Path) -> None:
     """For the Debian release and the machine that it is run on."""
     if not shutil.which("dpkg-shlibdeps"):
-        raise SystemExit("`scons deb` needs Debian's dpkg-dev; `tools/setup full` installs it")
+        raise SystemExit("`scons deb` needs Debian's dpkg-dev; `tools/setup build` installs it")
     architecture = output_of("dpkg", "--print-architecture")
     with tempfile.TemporaryDirectory() as work:
         root = Path(work, "debian/camwarp")
