@@ -87,6 +87,22 @@ TEST_P(FastBackend, MatchesTheReferenceForEveryPairOfFractions) {
   EXPECT_TRUE(matches_reference(*backend_, luma_job({300, 300}, {288, 256}, 33, 0, 0), 2));
 }
 
+TEST_P(FastBackend, MatchesTheReferenceOnADetectorsInput) {
+  WarpJob job = luma_job({200, 100}, {64, 28}, 96, 32, 32);
+  job.map.chroma = luma_job({100, 50}, {64, 28}, 48, 8, 8).map.luma;
+  job.format.dtype = DType::kFloat32;
+  job.format.normalize = {255, {0.485, 0.456, 0.406}, {0.229, 0.224, 0.225}};
+  // One band is a bar, one is half a bar, and two are whole.
+  for (GridMap* grid : {&job.map.luma, &job.map.chroma}) std::fill_n(grid->camera.begin(), 64 * 12, kNoCamera);
+  for (const Layout layout : {Layout::kRgbChw, Layout::kBgrChw}) {
+    for (const ColorRange range : {ColorRange::kLimited, ColorRange::kFull}) {
+      job.format.layout = layout;
+      job.format.color.range = range;
+      EXPECT_TRUE(matches_reference(*backend_, job, 1));
+    }
+  }
+}
+
 std::vector<std::string> fast_backends() {
   std::vector<std::string> names = cpu_backend_names();
   names.emplace_back("opencl");

@@ -37,7 +37,7 @@ def main() -> None:
         plane, samples = (
             ("interleaved", 2 * SAMPLES_PER_STEP) if interleaved == "true" else ("planar", SAMPLES_PER_STEP)
         )
-        kind = "gathered" if windows == "8" else windows
+        kind = {"5": "wide", "8": "gathered"}.get(windows, windows)
         print(f"{plane:<13}{kind:<10}{len(loop) / samples:>19.1f}{cycles_per_step(loop) / samples:>15.1f}")
 
 

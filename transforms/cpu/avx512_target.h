@@ -47,6 +47,13 @@ struct Avx512 {
     } else if constexpr (kWindows == 1) {
       const __m512i all = windows_from(0);
       for_each_channel([&](__m512i picks) { return _mm512_shuffle_epi8(all, picks); });
+    } else if constexpr (kWindows == kWide) {
+      const auto two_from = [&](int first) {
+        return _mm512_maskz_inserti64x4(0xFF, _mm512_castsi256_si512(load<__m256i>(row + offsets[first])),
+                                        load<__m256i>(row + offsets[first + 1]), 1);
+      };
+      const __m512i low = two_from(0), high = two_from(2);
+      for_each_channel([&](__m512i picks) { return _mm512_permutex2var_epi8(low, picks, high); });
     } else if constexpr (kWindows == 2) {
       const __m512i low = windows_from(0), high = windows_from(4);
       for_each_channel([&](__m512i picks) { return _mm512_permutex2var_epi8(low, picks, high); });
@@ -67,7 +74,7 @@ struct Avx512 {
       return _mm512_add_epi8(join([&](int) { return even; }), group_starts(32));
     } else {
       const __m512i left = _mm512_mullo_epi16(_mm512_and_si512(taps, words(63)), words(0x0101));
-      const __m512i starts = group_starts((kWindows == 3 ? 4 : kWindows) * kWindowBytes);
+      const __m512i starts = group_starts((kWindows == 3 ? 4 : kWindows == kWide ? 2 : kWindows) * kWindowBytes);
       return _mm512_add_epi8(left, _mm512_add_epi8(starts, words(kInterleaved ? 0x0200 : 0x0100)));
     }
   }
@@ -83,15 +90,23 @@ struct Avx512 {
     const __m512i p = _mm512_and_si512(_mm512_srli_epi16(taps, 6), words(31));
     const __m512i weights = _mm512_add_epi16(_mm512_mullo_epi16(p, words(510)), words(64));
     const __m512i q_less_16 = _mm512_and_si512(taps, words(0xF800));
+    const uint32_t first = run.destinations[0];
+    const __m128i in_a_row = _mm_add_epi32(_mm_set1_epi32(static_cast<int>(first)), _mm_setr_epi32(0, 8, 16, 24));
+    const bool side_by_side = _mm_movemask_epi8(_mm_cmpeq_epi32(load<__m128i>(run.destinations), in_a_row)) == 0xFFFF;
     for (int c = 0; c < (kInterleaved ? 2 : 1); ++c) {
       const __m512i upper = _mm512_maddubs_epi16(upper_pairs[c], weights);
       const __m512i lower = _mm512_maddubs_epi16(lower_pairs[c], weights);
       const __m512i slope = _mm512_mulhi_epi16(_mm512_sub_epi16(lower, upper), q_less_16);
       const __m512i values = _mm512_mulhrs_epi16(_mm512_add_epi16(_mm512_avg_epu16(upper, lower), slope), words(512));
+      uint8_t* out = c == 0 ? run.out : run.second_out;
+      if (side_by_side) {
+        _mm256_storeu_si256(reinterpret_cast<__m256i*>(out + first), _mm512_maskz_cvtepi16_epi8(~0U, values));
+        continue;
+      }
       uint8_t packed[64];
       _mm512_storeu_si512(packed, _mm512_packus_epi16(values, values));
       for (int group = 0; group < kGroups; ++group) {
-        std::memcpy((c == 0 ? run.out : run.second_out) + run.destinations[group], packed + 16 * group, kGroupSamples);
+        std::memcpy(out + run.destinations[group], packed + 16 * group, kGroupSamples);
       }
     }
   }

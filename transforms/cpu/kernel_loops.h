@@ -24,6 +24,9 @@ inline T load(const void* address) {
   return value;
 }
 
+// Into L2, which can wait for several times as many lines from memory as L1 can.
+inline void prefetch(const void* address) { __builtin_prefetch(address, 0, 2); }
+
 // Combines all lanes into every lane.
 template <typename Combine>
 inline I32x8 across(I32x8 v, Combine combine) {
@@ -60,17 +63,25 @@ inline void fit_groups(const PlaneLimits& limits, const int32_t* x32, const int3
     }
 
     I32x8 waiting = offsets, places = zero, start = across(waiting, kLesser);
+    const int32_t reach = across(offsets, kGreater)[0] - start[0];
+    const int32_t last_wide_start = static_cast<int32_t>(plane.end) - 2 * kWindowBytes - (fit.one_row ? 0 : stride);
     int windows = 0;
-    do {
-      fit.offsets[windows] = start[0];
-      const I32x8 place = waiting - start, held = place <= last_in_window;
-      places |= held & (place + windows * kWindowBytes);
-      waiting |= held & kTaken;
-      start = across(waiting, kLesser);
-    } while (++windows < kMaxWindows && start[0] != kTaken);
-    if (start[0] != kTaken) {
-      std::memcpy(fit.offsets, &offsets, sizeof(offsets));
-      windows = kGathered;
+    if (reach <= last_in_window + (start[0] <= last_wide_start ? kWindowBytes : 0)) {
+      fit.offsets[0] = start[0];
+      places = offsets - start;
+      windows = reach <= last_in_window ? 1 : kWide;
+    } else {
+      do {
+        fit.offsets[windows] = start[0];
+        const I32x8 place = waiting - start, held = place <= last_in_window;
+        places |= held & (place + windows * kWindowBytes);
+        waiting |= held & kTaken;
+        start = across(waiting, kLesser);
+      } while (++windows < kMaxWindows && start[0] != kTaken);
+      if (start[0] != kTaken) {
+        std::memcpy(fit.offsets, &offsets, sizeof(offsets));
+        windows = kGathered;
+      }
     }
     fit.windows = static_cast<uint8_t>(windows);
     const U16x8 taps = __builtin_convertvector(places | (x & 31) << 6 | ((y & 31) ^ 16) << 11, U16x8);
@@ -81,20 +92,21 @@ inline void fit_groups(const PlaneLimits& limits, const int32_t* x32, const int3
 // `Target::sample<kWindows, kInterleaved>(run)` does the first Target::kGroups groups of `run`.
 template <typename Target, int kWindows, bool kInterleaved, bool kOneRow>
 [[gnu::flatten, gnu::noinline]] void sample_run(const RunArgs& args) {
+  constexpr int kOffsets = offsets_per_group(kWindows);
   RunArgs run = args;             // A copy stays in registers; the original might be changed by any byte store.
   if (kOneRow) run.row_step = 0;  // Knowing this, the compiler drops the second row's loads and shuffles.
   for (const GroupTaps* end = run.taps + run.groups; run.taps != end;) {
     for (int group = 0; group < Target::kGroups; ++group) {
-      for (int window = 0; window < kWindows; window += kWindows == kGathered ? 2 : kWindows) {
-        const uint8_t* ahead = run.frame + run.offsets[kPrefetchOffsets + group * kWindows + window];
-        __builtin_prefetch(ahead);
-        if (!kOneRow) __builtin_prefetch(ahead + run.row_step);
+      for (int window = 0; window < kOffsets; window += kWindows == kGathered ? 2 : kOffsets) {
+        const uint8_t* ahead = run.frame + run.offsets[kPrefetchOffsets + group * kOffsets + window];
+        prefetch(ahead);
+        if (!kOneRow) prefetch(ahead + run.row_step);
       }
     }
     Target::template sample<kWindows, kInterleaved>(run);
     run.taps += Target::kGroups;
     run.destinations += Target::kGroups;
-    run.offsets += Target::kGroups * kWindows;
+    run.offsets += Target::kGroups * kOffsets;
   }
 }
 
@@ -118,6 +130,8 @@ void sample_any(const RunArgs& run, int windows, bool interleaved) {
       return sample_either<Target, 3>(run, interleaved);
     case 4:
       return sample_either<Target, 4>(run, interleaved);
+    case kWide:
+      return sample_either<Target, kWide>(run, interleaved);
     default:
       return sample_either<Target, kGathered>(run, interleaved);
   }

@@ -17,12 +17,16 @@ namespace camwarp::cpu {
 inline constexpr int kGroupSamples = 8;
 inline constexpr int kWindowBytes = 16;
 inline constexpr int kMaxWindows = 4;
+// The "windows" of a group whose two lie end to end, and so take one offset and one load.
+inline constexpr int kWide = 5;
 // The "windows" of a group that fits no four: each sample has its own offset and is loaded alone.
 inline constexpr int kGathered = 8;
 // Runs are padded to a multiple of the groups in the widest vector.
 inline constexpr int kRunAlignment = 4;
 // Kernels prefetch for the offsets this far ahead, so that many must be readable after the last run.
-inline constexpr int kPrefetchOffsets = 512;
+inline constexpr int kPrefetchOffsets = 256;
+
+constexpr int offsets_per_group(int windows) { return windows == kWide ? 1 : windows; }
 
 // For each sample: in bits 0-5, where its left tap is among the group's windows laid end to end; in bits 6-10, p; in
 // bits 11-15, q - 16 as a signed number.
@@ -52,8 +56,9 @@ struct PlaneLimits {
 struct GroupFit {
   GroupTaps taps;
   uint32_t offsets[kGroupSamples];
-  uint8_t windows;  // 1 to kMaxWindows or kGathered; 0 if a sample lies outside or a window would pass the plane's end.
-  bool one_row;     // Every q is 0.
+  // 1 to kMaxWindows, kWide or kGathered; 0 if a sample lies outside or a window would pass the plane's end.
+  uint8_t windows;
+  bool one_row;  // Every q is 0.
 };
 
 // Byte to element. For float32 `has_formula` says that, with t = byte - center, fma(t, gain, fma(t, gain_low, bias))

@@ -42,15 +42,20 @@ struct Avx2 {
   static void pick_from_windows(const RunArgs& run, __m256i taps, Pairs* channels) {
     const __m256i left = times(_mm256_and_si256(taps, words(63)), 0x0101);
     const __m256i places = _mm256_add_epi8(left, words(kInterleaved ? 0x0200 : 0x0100));
-    for (int window = 0; window < kWindows; ++window) {
-      const uint32_t first = run.offsets[window], second = run.offsets[kWindows + window];
-      const __m256i upper = load_windows(run.frame, first, second);
-      const __m256i lower = load_windows(run.frame + run.row_step, first, second);
-      __m256i picks = places_in<kWindows>(window, places);
+    constexpr bool kIsWide = kWindows == kWide;
+    constexpr int kLoads = kIsWide ? 2 : kWindows;
+    for (int window = 0; window < kLoads; ++window) {
+      const uint32_t* offsets = run.offsets + (kIsWide ? 0 : window);
+      const uint32_t first = offsets[0], second = offsets[offsets_per_group(kWindows)];
+      const uint8_t* row = run.frame + (kIsWide ? window * kWindowBytes : 0);
+      const __m256i upper = load_windows(row, first, second), lower = load_windows(row + run.row_step, first, second);
+      __m256i picks = places_in<kLoads>(window, places);
       for (int c = 0; c < (kInterleaved ? 2 : 1); ++c) {
         channels[c].upper |= _mm256_shuffle_epi8(upper, picks);
         channels[c].lower |= _mm256_shuffle_epi8(lower, picks);
-        picks = _mm256_adds_epu8(picks, bytes(1));
+        // Only in a wide window can the second channel lie in another half than the first.
+        picks =
+            kIsWide ? places_in<kLoads>(window, _mm256_add_epi8(places, bytes(1))) : _mm256_adds_epu8(picks, bytes(1));
       }
     }
   }

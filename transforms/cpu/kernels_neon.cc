@@ -29,6 +29,8 @@ struct Neon {
       for (uint8_t c = 0; c < (kInterleaved ? 2 : 1); ++c) {
         if constexpr (kWindows == 1) {
           channels[c] = vqtbl1q_u8(window(0), places + c);
+        } else if constexpr (kWindows == kWide) {
+          channels[c] = vqtbl2q_u8(vld1q_u8_x2(row + offsets[0]), places + c);
         } else {
           // Lookups in three or four registers are slow on Cortex cores; `tbl` gives 0 for a place outside its table.
           channels[c] = vqtbl2q_u8({window(0), window(1)}, places + c);
@@ -61,8 +63,9 @@ struct Neon {
       const uint8x16_t places = halves(group, left, left + vdupq_n_u8(kInterleaved ? 2 : 1)),
                        weights = halves(group, 32 - p, p);
       uint8x16_t upper_taps[2], lower_taps[2];
-      pick<kWindows, kInterleaved>(run.frame, run.offsets + group * kWindows, places, upper_taps);
-      pick<kWindows, kInterleaved>(run.frame + run.row_step, run.offsets + group * kWindows, places, lower_taps);
+      const uint32_t* offsets = run.offsets + group * offsets_per_group(kWindows);
+      pick<kWindows, kInterleaved>(run.frame, offsets, places, upper_taps);
+      pick<kWindows, kInterleaved>(run.frame + run.row_step, offsets, places, lower_taps);
       for (int c = 0; c < (kInterleaved ? 2 : 1); ++c) {
         const int16x8_t upper = blend_row(upper_taps[c], weights), lower = blend_row(lower_taps[c], weights);
         const int16x8_t slope = vqdmulhq_s16(lower - upper, int16x8_t(taps[group] & 0xF800));

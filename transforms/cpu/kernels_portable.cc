@@ -13,7 +13,9 @@ struct Portable {
     constexpr int kStep = kInterleaved ? 2 : 1;
     for (int i = 0; i < kGroupSamples; ++i) {
       const int bits = run.taps->sample[i], p = bits >> 6 & 31, q = bits >> 11 ^ 16;
-      const uint32_t offset = kWindows == kGathered ? run.offsets[i] : run.offsets[bits >> 4 & 3] + (bits & 15);
+      const uint32_t offset = kWindows == kGathered ? run.offsets[i]
+                              : kWindows == kWide   ? run.offsets[0] + (bits & 31)
+                                                    : run.offsets[bits >> 4 & 3] + (bits & 15);
       for (int channel = 0; channel < kStep; ++channel) {
         const uint8_t *upper = run.frame + offset + channel, *lower = upper + run.row_step;
         const int sum =

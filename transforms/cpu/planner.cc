@@ -261,7 +261,7 @@ class Planner {
       plan_.runs.push_back({groups, count, offsets, source.camera, source.channel, windows, kind % 2 != 0});
       cursors_[kind] = {0, groups, offsets};
       groups += padded(count);
-      offsets += padded(count) * windows;
+      offsets += padded(count) * offsets_per_group(windows);
     }
     plan_.taps.resize(groups);
     plan_.destinations.resize(groups);
@@ -273,8 +273,9 @@ class Planner {
       plan_.taps[cursor.next_group] = fit.taps;
       plan_.destinations[cursor.next_group++] = group.destination;
       uint32_t* to = &plan_.offsets[cursor.next_offset];
-      cursor.next_offset += fit.windows;
-      for (int window = 0; window < kGathered && window < fit.windows; ++window) to[window] = fit.offsets[window];
+      const int count = offsets_per_group(fit.windows);
+      cursor.next_offset += count;
+      for (int window = 0; window < kGathered && window < count; ++window) to[window] = fit.offsets[window];
     }
     for (Run& run : std::span(plan_.runs).subspan(first_run)) pad(run);
     fit_count_ = pending_count_ = 0;
@@ -304,8 +305,9 @@ class Planner {
       const uint32_t group = run.first_group + run.groups;
       plan_.taps[group] = plan_.taps[group - 1];
       plan_.destinations[group] = plan_.destinations[group - 1];
-      uint32_t* offsets = &plan_.offsets[run.first_offset + run.groups * run.windows];
-      std::copy_n(offsets - run.windows, run.windows, offsets);
+      const int count = offsets_per_group(run.windows);
+      uint32_t* offsets = &plan_.offsets[run.first_offset + run.groups * count];
+      std::copy_n(offsets - count, count, offsets);
     }
   }
 
