@@ -51,7 +51,7 @@ def spawn(tmp_path):
     processes = []
 
     def start(program, *args, **options):
-        log = tmp_path / f"{program}-{len(processes)}.log"
+        log = tmp_path / f"{Path(program).name}-{len(processes)}.log"
         with log.open("wb") as stream:
             process = subprocess.Popen([BIN / program, *map(str, args)], stdout=stream, stderr=stream, **options)
         process.output = lambda: log.read_text(errors="replace")
