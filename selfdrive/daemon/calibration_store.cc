@@ -6,6 +6,7 @@
 #include "common/error.h"
 #include "common/files.h"
 #include "common/log.h"
+#include "selfdrive/pipeline/types.h"
 
 namespace camwarp {
 namespace {
@@ -76,6 +77,7 @@ void CalibrationStore::load(const RigCamera& camera, Entry& entry) const {
   try {
     SavedCalibration saved = SavedCalibration::from_text(read_file(path, kMaxFileBytes));
     saved.calibration.camera = camera.name;
+    if (saved.calibration.id == 0 || !pose_of(camera, saved.calibration).is_valid()) refuse("it holds no valid pose");
     if (saved.fingerprint == entry.fingerprint) {
       entry.in_use = saved.calibration;
       entry.origin = Origin::kSaved;

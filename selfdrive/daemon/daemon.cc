@@ -127,6 +127,7 @@ class Daemon {
     if (!next_ && std::exchange(is_reload_wanted_, false)) begin_reload();
     if (now_ns < status_due_ns_) return;
 
+    status_ns_ = now_ns;
     status_due_ns_ = now_ns + kStatusIntervalNs;
     calibrations_.pull(*run_->pipeline, now_ns);
     run_->inputs->look_for_publishers(*run_->pipeline);
@@ -145,6 +146,7 @@ class Daemon {
     next_backend_ = std::move(backend);
     PipelineOptions options{.wake = [this] { doorbell_.ring(); },
                             .calibrations = store_.calibrations_for(rig),
+                            .layouts = run_ ? run_->inputs->layouts() : decltype(options.layouts)(),
                             .fall_back = [this](const BackendError& error) { return fall_back(error); }};
     plan_next_ = [this, rig, options] {
       next_->pipeline.emplace(rig, std::move(next_backend_), *next_->outputs, options);
@@ -156,13 +158,15 @@ class Daemon {
     const Rig& rig = pipeline.rig();
     next_->inputs.emplace(bus_, rig, run_ ? &*run_->inputs : nullptr);
     next_->outputs->open(bus_, run_ ? &*run_->outputs : nullptr);
+    if (run_) pipeline.continue_stats(*run_->pipeline);
     next_->health.emplace(pipeline, *next_->inputs, *next_->outputs, boottime_ns());
 
     const std::unique_ptr<Run> old = std::exchange(run_, std::move(next_));
     rig_warnings_ = apply_realtime_settings(rig.settings, old ? old->pipeline->rig().settings : RigSettings{});
     rig_warnings_.insert(rig_warnings_.end(), rig.warnings.begin(), rig.warnings.end());
     plan_failures_ = 0;
-    status_due_ns_ = 0;
+    // Rates and health are judged afresh from here, and need some frames to go by.
+    if (old) status_due_ns_ = std::min(boottime_ns() + kStatusIntervalNs / 2, status_ns_ + kStatusIntervalNs * 3 / 2);
 
     status_.publish(describe(*run_));
     for (int camera = 0; camera < std::ssize(rig.cameras); ++camera) {
@@ -211,14 +215,14 @@ class Daemon {
   void refuse_reload(const std::exception& error) {
     next_.reset();
     reload_error_ = fmt::format("the rig was not reloaded, and the old one runs on: {}", error.what());
-    status_due_ns_ = 0;
+    problem_log_.announce(reload_error_);
     notify_ready();
   }
 
   std::unique_ptr<Backend> fall_back(const BackendError& error) {
     backend_note_ = fmt::format("{} failed: {}", run_->pipeline->backend().name(), error.what());
     backend_warning_ = backend_note_ + ". The CPU has taken over, with the same bytes.";
-    status_due_ns_ = 0;
+    problem_log_.announce(backend_warning_);
     return open_backend(run_->pipeline->rig(), "cpu").backend;
   }
 
@@ -277,6 +281,7 @@ class Daemon {
   std::vector<std::string> rig_warnings_;
   uint64_t plan_failures_ = 0;
   const int64_t started_ns_;
+  int64_t status_ns_ = 0;
   int64_t status_due_ns_ = 0;
   ProblemLog problem_log_;
   std::string summary_;
@@ -287,6 +292,7 @@ class Daemon {
 void run_daemon(const DaemonOptions& options) {
   const int64_t started_ns = boottime_ns();
   Signals signals;
+  raise_file_limit();
   const Rig rig = load_rig(options.config);
   const Bus bus(options.bus);
   // Claiming the bus starts ZeroMQ's threads, so it comes after the ranking. Asking first spares the wait for that.

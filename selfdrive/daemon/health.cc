@@ -47,7 +47,7 @@ void Health::take_totals(int64_t now_ns) {
     sources_before_.push_back({pipeline_.stats(source), inputs_[source].feed->counts()});
   }
   tensors_before_.clear();
-  for (const Outputs::Output& output : outputs_.all()) tensors_before_.push_back(output.tensors);
+  for (const Outputs::Output& output : outputs_.all()) tensors_before_.push_back(output.record.tensors);
 }
 
 void Health::report(int64_t now_ns, Status& status) {
@@ -134,12 +134,13 @@ std::string Health::why_dropped(int source, const SourceTotals& now) const {
 
 OutputStatus Health::judge_output(size_t index, int64_t now_ns, const std::vector<CameraStatus>& sources) const {
   const Outputs::Output& output = outputs_.all()[index];
+  const Outputs::Record& record = output.record;
   OutputStatus status{.name = output.name,
-                      .tensors = output.tensors,
-                      .rate_hz = rate_hz(output.tensors - tensors_before_[index], now_ns),
-                      .age_ns = output.tensors > 0 ? std::max<int64_t>(now_ns - output.publish_ns, 0) : -1};
-  if (const size_t count = std::min<size_t>(output.tensors, Outputs::kLatencyWindow); count > 0) {
-    auto latencies_ns = output.latencies_ns;
+                      .tensors = record.tensors,
+                      .rate_hz = rate_hz(record.tensors - tensors_before_[index], now_ns),
+                      .age_ns = record.tensors > 0 ? std::max<int64_t>(now_ns - record.publish_ns, 0) : -1};
+  if (const size_t count = std::min<size_t>(record.tensors, Outputs::kLatencyWindow); count > 0) {
+    auto latencies_ns = record.latencies_ns;
     std::ranges::sort(std::span(latencies_ns).first(count));
     status.latency_p50_ns = latencies_ns[(count - 1) / 2];
     status.latency_p99_ns = latencies_ns[(count * 99 - 1) / 100];
@@ -148,23 +149,34 @@ OutputStatus Health::judge_output(size_t index, int64_t now_ns, const std::vecto
 
   int64_t limit_ns = 0;
   for (const int source : output.sources) limit_ns = std::max(limit_ns, silence_limit_ns(source));
-  if (output.tensors > 0 && status.age_ns <= limit_ns) {
-    for (const std::string& camera : output.missing_cameras) {
+  const bool is_fresh = record.tensors > 0 && status.age_ns <= limit_ns;
+  if (is_fresh) {
+    for (const std::string& camera : record.missing_cameras) {
       status.problem += fmt::format("{} \"{}\"", status.problem.empty() ? "made without" : ",", camera);
     }
-    return status;
+    if (!status.problem.empty() || !is_out_of_step(output.sources)) return status;
   }
   const auto faulty = std::ranges::find_if(output.sources, [&](int s) { return !sources[s].problem.empty(); });
   if (faulty != output.sources.end()) {
     status.problem = fmt::format("no tensors: \"{}\" is {}", sources[*faulty].name, sources[*faulty].state);
   } else if (output.is_waiting) {
     status.problem = "no tensors: a lossless replay waits for a consumer of every tensor";
-  } else if (output.sources.size() > 1) {
-    status.problem = "no tensors: its cameras' capture times are further apart than the set's tolerance_ms";
+  } else if (is_out_of_step(output.sources)) {
+    status.problem = fmt::format("{} tensors: its cameras' capture times are further apart than tolerance_ms",
+                                 is_fresh ? "few" : "no");
   } else {
-    status.problem = "no tensors yet";
+    status.problem = record.tensors == 0 ? "no tensors yet" : "no new tensors";
   }
   return status;
+}
+
+// Cameras of different rates leave many of the faster one's frames over, but none of the slower one's.
+bool Health::is_out_of_step(const std::vector<int>& sources) const {
+  return sources.size() > 1 && std::ranges::all_of(sources, [&](int source) {
+           const SourceStats &now = pipeline_.stats(source), &before = sources_before_[source].pipeline;
+           const uint64_t unpaired = now.dropped(Drop::kUnpaired) - before.dropped(Drop::kUnpaired);
+           return unpaired > 0 && 2 * unpaired >= now.frames - before.frames;
+         });
 }
 
 // No rate is built in: a slow camera is given three of its own intervals.
@@ -196,6 +208,11 @@ void ProblemLog::update(const Status& status, int64_t now_ns) {
     }
   }
   logged_notes_ = std::move(logged);
+}
+
+void ProblemLog::announce(const std::string& note) {
+  log_warning("{}", note);
+  logged_notes_.push_back(note);
 }
 
 void ProblemLog::update(const std::string& subject, const std::string& problem, int64_t now_ns) {

@@ -27,6 +27,7 @@ class Health {
   CameraStatus judge_source(int source, int64_t now_ns) const;
   std::string why_dropped(int source, const SourceTotals& now) const;
   OutputStatus judge_output(size_t index, int64_t now_ns, const std::vector<CameraStatus>& sources) const;
+  bool is_out_of_step(const std::vector<int>& sources) const;
   int64_t silence_limit_ns(int source) const;
   double rate_hz(uint64_t count, int64_t now_ns) const;
   void take_totals(int64_t now_ns);
@@ -43,6 +44,8 @@ class Health {
 class ProblemLog {
  public:
   void update(const Status& status, int64_t now_ns);
+  // Logs at once a warning that the next status will have.
+  void announce(const std::string& note);
 
  private:
   struct Subject {

@@ -48,6 +48,7 @@ void Inputs::pull(const WaitSet& waits, Pipeline& pipeline,
       input.interval_ns = is_new_stream ? 0 : arrival_ns - input.arrival_ns;
       input.arrival_ns = arrival_ns;
       input.last = frame->info;
+      input.layout = frame->layout;
       input.is_absent = false;
     }
     if (feed.ended()) pipeline.end_source(source);
@@ -72,6 +73,12 @@ void Inputs::look_for_publishers(Pipeline& pipeline) {
     inputs_[source].is_absent = !inputs_[source].feed->has_publisher();
     if (inputs_[source].is_absent) pipeline.end_source(source);
   }
+}
+
+std::map<std::string, FrameLayout> Inputs::layouts() const {
+  std::map<std::string, FrameLayout> layouts;
+  for (const Input& input : inputs_) layouts[input.source.name] = input.layout;
+  return layouts;
 }
 
 bool Inputs::have_ended(std::span<const int> sources, const Pipeline& pipeline) const {

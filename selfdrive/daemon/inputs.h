@@ -16,7 +16,8 @@ class Inputs {
   struct Input {
     RigSource source;
     std::shared_ptr<FrameFeed> feed;
-    FrameInfo last;  // Of the latest frame; sequence 0 before the first.
+    FrameInfo last;      // Of the latest frame; sequence 0 before the first.
+    FrameLayout layout;  // Likewise; of size 0 before the first.
     int64_t arrival_ns = 0;
     int64_t interval_ns = 0;  // Between the last two arrivals.
     uint64_t acknowledged = 0;
@@ -36,6 +37,7 @@ class Inputs {
 
   // Whether one of these sources has come to its end, and none has more to give.
   bool have_ended(std::span<const int> sources, const Pipeline& pipeline) const;
+  std::map<std::string, FrameLayout> layouts() const;
   const Input& operator[](int source) const { return inputs_[source]; }
 
  private:

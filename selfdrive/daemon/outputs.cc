@@ -23,11 +23,17 @@ void Outputs::open(const Bus& bus, Outputs* before) {
   };
   // New names first: only they can be refused.
   for (Output& output : outputs_) {
-    if (std::ranges::count(old_outputs, output.name, &Output::name) == 0) make_ring(output);
+    if (std::ranges::count(old_outputs, output.name, &Output::name) > 0) continue;
+    try {
+      make_ring(output);
+    } catch (const std::runtime_error& error) {
+      refuse("output \"{}\": {}", output.name, error.what());
+    }
   }
   for (Output& old : old_outputs) {
     const auto output = std::ranges::find(outputs_, old.name, &Output::name);
     if (output == outputs_.end()) continue;
+    output->record = old.record;
     if (old.bytes == output->bytes && before->slots_ == slots_) {
       output->publisher = old.publisher;
       output->is_finished = old.is_finished;
@@ -69,10 +75,11 @@ void Outputs::publish(int tensor, TensorInfo& info) {
 
   int64_t frame_publish_ns = 0;
   for (const TensorSource& source : info.sources) frame_publish_ns = std::max(frame_publish_ns, source.publish_ns);
-  output.latencies_ns[output.tensors++ % kLatencyWindow] =
+  Record& record = output.record;
+  record.latencies_ns[record.tensors++ % kLatencyWindow] =
       info.sources.empty() ? 0 : distance_ns(info.publish_ns, frame_publish_ns);
-  output.publish_ns = info.publish_ns;
-  output.missing_cameras = info.missing_cameras;
+  record.publish_ns = info.publish_ns;
+  record.missing_cameras = info.missing_cameras;
   output.is_finished = false;
 }
 

@@ -14,16 +14,21 @@ class Outputs : public TensorSink {
  public:
   static constexpr size_t kLatencyWindow = 512;
 
+  // What an output has published, across reloads.
+  struct Record {
+    uint64_t tensors = 0;
+    int64_t publish_ns = 0;
+    std::array<int64_t, kLatencyWindow> latencies_ns{};  // Of the latest tensors, in no order.
+    std::vector<std::string> missing_cameras;            // From the latest.
+  };
+
   struct Output {
     std::string name;
     size_t bytes = 0;
     std::vector<int> sources;  // Of its whole set.
     std::shared_ptr<TensorPublisher> publisher;
 
-    uint64_t tensors = 0;
-    int64_t publish_ns = 0;
-    std::array<int64_t, kLatencyWindow> latencies_ns{};  // Of the latest tensors, in no order.
-    std::vector<std::string> missing_cameras;            // From the latest.
+    Record record;
 
     bool is_waiting = false;  // For a consumer of every tensor.
     bool is_finished = true;  // Nothing has been published since the end of a stream was marked.

@@ -28,6 +28,8 @@ class GroupPlans {
 
   PlanInputs wanted;
   const PlanInputs& active() const { return active_; }
+  // From install() until the next prepare().
+  const PlanInputs& previous() const { return next_; }
   Plan& plan(size_t output) const { return *outputs_[output].plan; }
 
   void prepare(const PlanInputs& inputs) { next_ = inputs; }

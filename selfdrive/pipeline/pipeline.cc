@@ -44,7 +44,17 @@ struct Pipeline::Impl {
       calibrations[camera] = checked(rig.cameras[camera], calibration);
     }
     for (GroupShape& shape : group_shapes(rig)) {
-      GroupPlans& plans = groups.emplace_back(rig, std::move(shape), ledgers, calibrations, sink).plans();
+      groups.emplace_back(rig, std::move(shape), ledgers, calibrations, sink);
+    }
+    for (const auto& [name, layout] : options.layouts) {
+      const int source = rig.find_source(name);
+      if (source < 0 || layout.size != rig.sources[source].size) continue;
+      for_each_reader(
+          source, [&, &expected = layout](Group& group, int lane) { group.plans().wanted.layouts[lane] = expected; });
+    }
+    for (Group& group : groups) {
+      GroupPlans& plans = group.plans();
+      plans.prepare(plans.wanted);
       plans.build(*backend);
       plans.install();
     }
@@ -194,12 +204,10 @@ struct Pipeline::Impl {
       last_plan_error = failure.what();
       return;
     }
-    std::array<uint64_t, kMaxCameras> ids_before{};
-    for (const int camera : group.shape().cameras) ids_before[camera] = plans.active().calibrations[camera].id;
     plans.install();
     for (const int camera : group.shape().cameras) {
       const Calibration& calibration = plans.active().calibrations[camera];
-      if (calibration.id == ids_before[camera] || calibration == calibrations[camera]) continue;
+      if (calibration == plans.previous().calibrations[camera] || calibration == calibrations[camera]) continue;
       calibrations[camera] = calibration;
       sink.on_calibration(calibration);
     }
@@ -293,6 +301,13 @@ const FrameInfo* Pipeline::oldest_waiting(int source) const {
     if (frame && (!oldest || frame->serial < oldest->serial)) oldest = frame;
   });
   return oldest ? &oldest->frame.info : nullptr;
+}
+
+void Pipeline::continue_stats(const Pipeline& before) {
+  for (size_t source = 0; source < impl_->ledgers.size(); ++source) {
+    const int earlier = before.rig().find_source(impl_->rig.sources[source].name);
+    if (earlier >= 0) impl_->ledgers[source].stats = before.stats(earlier);
+  }
 }
 
 void Pipeline::set_backend(std::unique_ptr<Backend> backend) { impl_->set_backend(std::move(backend)); }

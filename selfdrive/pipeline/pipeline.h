@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -19,6 +20,8 @@ struct PipelineOptions {
   std::function<void()> wake;
   // In use from the first frame on.
   std::vector<Calibration> calibrations;
+  // By source: the layout that its first frame will probably have, which then need not wait for a plan.
+  std::map<std::string, FrameLayout> layouts;
   // Gives the backend to go on with after a BackendError; no frame is lost. Unset, the error is thrown.
   std::function<std::unique_ptr<Backend>(const BackendError&)> fall_back;
 };
@@ -34,7 +37,7 @@ struct PipelineOptions {
 //   pipeline.flush();
 class Pipeline {
  public:
-  // Builds every plan, for packed frames. `sink` must outlive the pipeline.
+  // Builds every plan, by default for packed frames. `sink` must outlive the pipeline.
   Pipeline(Rig rig, std::unique_ptr<Backend> backend, TensorSink& sink, PipelineOptions options = {});
   ~Pipeline();
 
@@ -68,6 +71,8 @@ class Pipeline {
 
   const Rig& rig() const;
   const SourceStats& stats(int source) const;
+  // Before the first frame: counts on from where the pipeline that this one replaces has got to.
+  void continue_stats(const Pipeline& before);
   // The latest that has taken over for Rig::cameras[camera]; its id is 0 before the first.
   const Calibration& calibration(int camera) const;
   // Live: how often a plan could not be built, so that the old one stayed, and why.

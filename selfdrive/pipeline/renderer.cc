@@ -115,9 +115,7 @@ TensorRenderer::~TensorRenderer() = default;
 bool TensorRenderer::render(const TensorInfo& info, const FindFrame& find_frame,
                             const FindCalibration& find_calibration, std::span<uint8_t> tensor) {
   const Rig& rig = impl_->rig;
-  const auto set = std::ranges::find(rig.sets, info.output, &RigSet::stack);
-  const bool is_stack = !info.output.empty() && set != rig.sets.end();
-  const std::vector<int> parts = is_stack ? set->outputs : std::vector{rig.output_index(info.output)};
+  const std::vector<int> parts = outputs_in_tensor(rig, info.output);
   const size_t part_bytes = rig.outputs[parts.front()].tensor_bytes();
   if (tensor.size() != parts.size() * part_bytes) {
     refuse("a tensor of \"{}\" has {} bytes but the rig makes {}", info.output, tensor.size(),

@@ -21,6 +21,13 @@ std::vector<TensorInfo> describe_tensors(const Rig& rig) {
   return tensors;
 }
 
+std::vector<int> outputs_in_tensor(const Rig& rig, std::string_view tensor) {
+  for (const RigSet& set : rig.sets) {
+    if (!set.stack.empty() && set.stack == tensor) return set.outputs;
+  }
+  return {rig.output_index(tensor)};
+}
+
 Pose pose_of(const RigCamera& camera, const Calibration& calibration) {
   if (calibration.id == 0) return camera.model.pose;
   const auto [roll, pitch, yaw] = calibration.rpy_rad;

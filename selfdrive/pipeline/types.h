@@ -68,6 +68,8 @@ struct SourceStats {
 // The rig's outputs in their order, then its stacks: name, shape, type, layout and set of each. A tensor's index is
 // its place here.
 std::vector<TensorInfo> describe_tensors(const Rig& rig);
+// Indices into Rig::outputs: those of a stack, or the one of that name. Throws InputError for an unknown name.
+std::vector<int> outputs_in_tensor(const Rig& rig, std::string_view tensor);
 
 // Where tensors go. It is called only from within the pipeline's own methods, on their thread.
 class TensorSink {
