@@ -80,8 +80,8 @@ CalibratedCamera read_calibration(std::string_view name, std::string_view text, 
   if (entries.empty()) {
     refuse(
         "{} holds no camera matrix: it is cut short, or not a ROS, OpenCV, Kalibr, KITTI, nuScenes or Hugin "
-        "calibration",
-        name);
+        "calibration{}",
+        name, text.starts_with("\xFF\xFE") ? ". It is saved as UTF-16; KITTI and Hugin files must be UTF-8" : "");
   }
   const CalibratedCamera camera = choose(name, entries, choice.camera).read();
   if (choice.model && *choice.model != camera.lens.model) {

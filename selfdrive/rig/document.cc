@@ -189,6 +189,20 @@ std::string_view nearest(std::string_view word, std::span<const std::string_view
   });
 }
 
+// The parser's own words seldom name these causes.
+std::string_view syntax_hint(std::string_view text) {
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 4> kHints = {{
+      {"```", " (remove the ``` lines around it)"},
+      {"\xC2\xA0", " (it holds non-breaking spaces; make them plain ones)"},
+      {" //", " (a comment begins with #, not //)"},
+      {"\n\t", " (YAML is indented with spaces, not tabs)"},
+  }};
+  for (const auto& [sign, hint] : kHints) {
+    if (text.find(sign) != std::string_view::npos) return hint;
+  }
+  return "";
+}
+
 }  // namespace
 
 std::optional<double> parse_number(std::string_view text) {
@@ -219,7 +233,10 @@ Node::Node(std::shared_ptr<const Data> data, std::string file, std::string path,
     : data_(std::move(data)), file_(std::move(file)), path_(std::move(path)), line_(line) {}
 
 Node Node::from_yaml(std::string_view file, std::string_view text, bool* has_more) {
-  std::istringstream stream{std::string(text)};
+  std::string lines(text);
+  // YAML lets a line end in CR alone, which yaml-cpp does not know.
+  if (lines.find('\n') == std::string::npos) std::ranges::replace(lines, '\r', '\n');
+  std::istringstream stream(lines);
   try {
     YAML::Parser parser(stream);
     TreeBuilder first(file), second(file);
@@ -228,7 +245,7 @@ Node Node::from_yaml(std::string_view file, std::string_view text, bool* has_mor
     return {first.root, std::string(file), "", 0};
   } catch (const YAML::Exception& error) {
     refuse("{}:{}: cut short or not valid YAML or JSON: {}{}", file, error.mark.line + 1, excerpt(error.msg),
-           text.find("\n\t") != std::string_view::npos ? " (YAML is indented with spaces, not tabs)" : "");
+           syntax_hint(text));
   }
 }
 

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import pytest
 
-from tests.conftest import camwarp
+from tests.conftest import camwarp, wait_until
 from tests.transforms.workbench import (
     RIGS,
     centroid,
@@ -153,3 +153,18 @@ def test_the_real_surround_rig_shows_the_mat_straight(tmp_path, data):
 def test_a_view_tied_to_one_camera_is_refused_for_several(tmp_path, view):
     done = camwarp("check", "--config", rig_file(tmp_path, ring([0, 60], view=view)), status=2)
     assert "belongs to one camera" in done.stderr
+
+
+def test_the_daemon_stitches_the_same_bytes(tmp_path, bus, spawn):
+    rig = ring([0, 70], blend="feather", interpolation="area", layout="rgb_chw", dtype="float16", size=[90, 45])
+    for camera, left in zip(rig["cameras"].values(), (0, 64), strict=True):
+        camera |= {"source": "pair", "region": [left, 0, 64, 64]}
+    frames = b"".join(nv12(*noise_planes(128, 64, seed)) for seed in range(3))
+    expected = warp(tmp_path, rig, ["reference"], pair=frames)["out"]
+    config = ("--config", tmp_path / "rig.yaml", "--bus", bus)
+    spawn("camwarpd", *config, "--backend", "cpu")
+    listener = spawn("camwarp", "listen", "--bus", bus, "--output", "out", "--frames", 3, "--out", tmp_path / "live")
+    wait_until(lambda: "waiting" in listener.output(), "the listener")
+    camwarp("replay", *config, "--input", f"pair={tmp_path}/pair.nv12", "--lossless")
+    assert listener.wait(30) == 0
+    assert np.array_equal(np.load(tmp_path / "live/out.npy"), expected)

@@ -35,6 +35,12 @@ void print_camera(const Rig& rig, const RigCamera& camera) {
     fmt::print("  visionipc {} of {}\n", kVisionStreamNames[static_cast<size_t>(source.visionipc->stream)],
                source.visionipc->server);
   }
+  if (const std::optional<Rect>& crop = model.crop) {
+    fmt::print("  crop      [{}, {}, {}, {}]\n", crop->x, crop->y, crop->size.width, crop->size.height);
+  }
+  if (const std::optional<Circle>& circle = model.crop_circle) {
+    fmt::print("  circle    center [{:g}, {:g}], radius {:g}\n", circle->center_px[0], circle->center_px[1], circle->radius_px);
+  }
   if (!model.lens) return;
   const Lens& lens = *model.lens;
   fmt::print("  lens      {}, focal [{:.8g}, {:.8g}], center [{:.8g}, {:.8g}]", name_of(lens.model), lens.focal_px[0],

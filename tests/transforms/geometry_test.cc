@@ -1,0 +1,146 @@
+// What the commands cannot show. The pytest files beside this one check lenses, views and sampling against OpenCV.
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+
+#include "common/error.h"
+#include "common/hash.h"
+#include "transforms/backend.h"
+#include "transforms/geometry/make_map.h"
+
+namespace camwarp {
+namespace {
+
+Lens lens_of(LensModel model, const std::vector<double>& coefficients) {
+  Lens lens = {.model = model, .focal_px = {61, 60}, .center_px = {80.3, 59.1}, .skew_px = 0.2};
+  lens.set_coefficients(coefficients);
+  return lens;
+}
+
+std::vector<Lens> every_lens() {
+  using enum LensModel;
+  return {lens_of(kPinhole, {}),
+          lens_of(kRadtan, {-0.1, 0.02, 0.001, -0.002, 0.001, 0.01, 0.002, 0.001, 0.002, 0, 0.001, 0, 0.01, -0.02}),
+          lens_of(kFisheye, {-0.04, 0.02, -0.006, 0.001}),
+          lens_of(kDoubleSphere, {-0.2, 0.6}),
+          lens_of(kEucm, {0.6, 1.1}),
+          lens_of(kOmni, {1.2, -0.1, 0.05, 0.001, 0.002}),
+          lens_of(kAdobeRectilinear, {-0.05, 0.01, 0.001}),
+          lens_of(kAdobeFisheye, {-0.03, 0.002}),
+          lens_of(kPtguiRectilinear, {0.01, -0.02, 0.03}),
+          lens_of(kPtguiFisheye, {0.01, -0.02, 0.03}),
+          lens_of(kPtguiCircular, {0, 0.01, 0})};
+}
+
+template <typename T>
+uint64_t hash_of(const std::vector<T>& values) {
+  return hash_bytes({reinterpret_cast<const uint8_t*>(values.data()), values.size() * sizeof(T)});
+}
+
+uint64_t hash_of_map(const Map& map) {
+  std::vector<uint64_t> parts;
+  for (const GridMap* grid : {&map.luma, &map.chroma}) {
+    std::vector<int32_t> taps;
+    for (const Tap& tap : grid->taps) taps.insert(taps.end(), {tap.x32, tap.y32, tap.weight, tap.camera});
+    parts.insert(parts.end(), {hash_of(grid->camera), hash_of(grid->x32), hash_of(grid->y32), hash_of(taps)});
+  }
+  return hash_of(parts);
+}
+
+TEST(Lens, UnprojectUndoesProject) {
+  for (const Lens& lens : every_lens()) {
+    const LensProjector projector(lens);
+    for (double theta = 0; theta < std::min(projector.limit_rad() - 0.3, 2.0); theta += 0.13) {
+      const Vec3 ray = {std::sin(theta) * std::cos(7 * theta), std::sin(theta) * std::sin(7 * theta), std::cos(theta)};
+      const Vec3 back = projector.unproject(projector.project(ray).value_or(Vec2{})).value_or(Vec3{});
+      for (int i = 0; i < 3; ++i) EXPECT_NEAR(back[i], ray[i], 1e-8) << name_of(lens.model) << " at " << theta;
+    }
+  }
+}
+
+TEST(Lens, RaysThatAreNotFiniteOrPointBackwardsAreUnseen) {
+  for (const Lens& lens : every_lens()) {
+    const LensProjector projector(lens);
+    for (const Vec3& ray : {Vec3{0, 0, -1}, Vec3{0, 0, 0}, Vec3{NAN, 0, 1}, Vec3{INFINITY, 0, 1}}) {
+      EXPECT_FALSE(projector.project(ray)) << name_of(lens.model) << " " << ray[0] << " " << ray[2];
+    }
+  }
+}
+
+// This test also runs on aarch64. The value was made on x86-64; if it changes, so do users' tensors.
+TEST(Map, IsTheSameOnEveryMachineAndInEveryRelease) {
+  std::vector<CameraModel> cameras;
+  for (const Lens& lens : every_lens()) {
+    const auto n = static_cast<double>(cameras.size());
+    cameras.push_back({{160, 120}, lens, Pose::from_rpy_deg({n, 3 + 2 * n, 33 * n}, {0.1 * n, -0.2, 1.3})});
+  }
+  std::vector<uint64_t> hashes;
+  Map map;
+  for (const ViewType type : {ViewType::kPinhole, ViewType::kGround, ViewType::kEquirect, ViewType::kCylinder}) {
+    const View view = {type, {21, 20}, {17.3, 11.9}, {1, 2, 3}, ViewFrame::kVehicle, kIdentity, {}, {}, 0.3, 9};
+    for (const CameraModel& camera : cameras) {
+      make_map({&camera, 1}, view, {}, {.size = {36, 24}}, map);
+      hashes.push_back(hash_of_map(map));
+    }
+    make_map(cameras, view, {Interpolation::kArea, {}, Blend::kFeather, 10, 2}, {{36, 24}, Layout::kRgbChw}, map);
+    hashes.push_back(hash_of_map(map));
+  }
+  EXPECT_EQ(hash_of(hashes), 15616086325885331873U);
+}
+
+TEST(Map, PastItsBudgetIsRefusedBeforeItIsAllocated) {
+  const CameraModel camera = {{4096, 4096}};
+  Map map;
+  EXPECT_THROW(make_map({&camera, 1}, {}, {}, {.size = {16384, 16384}}, map, 1 << 20), InputError);
+  EXPECT_THROW(make_map({&camera, 1}, {}, {Interpolation::kArea}, {.size = {256, 256}}, map, 8 << 20), InputError);
+  EXPECT_EQ(map.bytes(), 0U);
+}
+
+TEST(Map, ALetterboxedBoxGoesBackToCameraPixels) {
+  const CameraModel camera = {{1280, 720}};
+  const View view = {.fit = Fit::kLetterbox};
+  const auto points = to_camera_pixels({&camera, 1}, view, {640, 640}, std::vector<Vec2>{{100, 200}, {100, 139}});
+  EXPECT_EQ(points[0].value_or(CameraPoint{}).pixel, (Vec2{200.5, 120.5}));
+  EXPECT_FALSE(points[1]);
+  const std::vector<uint8_t> mask = valid_mask({&camera, 1}, view, {640, 640});
+  for (size_t row = 0; row < 640; ++row) EXPECT_EQ(mask[row * 640 + 7], row >= 140 && row < 500) << row;
+}
+
+TEST(Map, AGroundPointGoesBackToTheCameraThatShowsIt) {
+  const Lens lens = {.focal_px = {100, 100}, .center_px = {200, 150}};
+  const std::vector<CameraModel> cameras = {{{400, 300}, lens, Pose::from_rpy_deg({0, 0, 0}, {1, 0, 2})},
+                                            {{400, 300}, lens, Pose::from_rpy_deg({0, 0, 180}, {-1, 0, 1})}};
+  const View view = {.type = ViewType::kGround, .center_px = {50, 50}, .metres_per_pixel = 0.5};
+  // 5 m ahead and 1 m left; 5 m behind and 1 m left; under the vehicle.
+  const auto points = to_camera_pixels(cameras, view, {100, 100}, std::vector<Vec2>{{48, 40}, {48, 60}, {50, 50}});
+  const CameraPoint ahead = points[0].value_or(CameraPoint{}), behind = points[1].value_or(CameraPoint{});
+  EXPECT_EQ(std::pair(ahead.camera, behind.camera), std::pair(0, 1));
+  EXPECT_NEAR(std::hypot(ahead.pixel[0] - 175, ahead.pixel[1] - 200), 0, 1e-9);
+  EXPECT_NEAR(std::hypot(behind.pixel[0] - 225, behind.pixel[1] - 175), 0, 1e-9);
+  EXPECT_FALSE(points[2]);
+}
+
+TEST(Map, ReadsA1080pFrameWhoseChromaStartsAtRow1088AndNoneOfItsPadding) {
+  constexpr size_t kStride = 2048, kChromaOffset = 1088 * kStride;
+  const FrameLayout layout = {{1920, 1080}, PixelFormat::kNv12, {{{0, kStride}, {kChromaOffset, kStride}}}};
+  std::vector<uint8_t> frame(layout.end(), 255);
+  for (size_t row = 0; row < 1080; ++row) std::fill_n(&frame[row * kStride], 1920, 40);
+  for (size_t row = 0; row < 540; ++row) std::fill_n(&frame[kChromaOffset + row * kStride], 1920, 90);
+  const CameraModel camera = {layout.size};
+  const TensorFormat format = {{64, 36}, Layout::kNv12};
+  Map map;
+  make_map({&camera, 1}, {.type = ViewType::kMatrix, .camera_from_output = {31, 0, -9.5, 0, 32, -9.5, 0, 0, 1}}, {},
+           format, map);
+  std::vector<uint8_t> tensor(format.frame_bytes()), expected(format.frame_bytes(), 90);
+  std::fill_n(expected.begin(), format.size.area(), 40);
+  const auto backend = make_backend("cpu");
+  const auto plan = backend->make_plan(map, {&layout, 1}, format);
+  plan->start(std::array{FrameBuffer{frame}}, tensor);
+  backend->finish();
+  EXPECT_EQ(tensor, expected);
+  EXPECT_THROW(plan->start(std::array{FrameBuffer{std::span(frame).first(frame.size() - 1)}}, tensor), InputError);
+}
+
+}  // namespace
+}  // namespace camwarp
