@@ -37,7 +37,7 @@ def start_recording(spawn, bus, log, *args, **options):
 
 
 def recorded(log):
-    return min(output["count"] for output in info(log)["outputs"])
+    return sum(output["count"] for output in info(log)["outputs"])
 
 
 def start_live_run(tmp_path, spawn, bus, *record_args):
@@ -53,7 +53,7 @@ def calibrations_by_frame(metadata):
     return dict(zip(newest(metadata, "frame_id"), newest(metadata, "calibration_id"), strict=True))
 
 
-def wait_for_more(log, count=10):
+def wait_for_more(log, count=20):
     before = recorded(log)
     wait_until(lambda: recorded(log) >= before + count, "more tensors in the log")
 
@@ -94,6 +94,31 @@ def test_a_live_run_with_drops_and_calibrations_verifies_on_every_backend(tmp_pa
     assert all(used.get(frame, calibration) == calibration for frame, calibration in live)
     through_daemon(spawn, bus.with_name("other"), tmp_path / "rig.yaml", tmp_path / "replayed", [log, "--lossless"])
     assert_same_tensors(tmp_path / "replayed", tmp_path / "again")
+
+
+def test_a_log_verifies_across_a_reload_a_restarted_camera_and_a_missing_one(tmp_path, spawn, bus):
+    log, recorder, daemon, replay = start_live_run(tmp_path, spawn, bus, "--with-frames")
+    stitched = "{cameras: [road, wide], size: [32, 16], view: {type: pinhole, focal: 12}, layout: y, history: [-1, 0]}"
+    rig = write_rig(
+        tmp_path, PAIRED_RIG.replace("focal: 40", "focal: 45").replace("sets:", f"  both: {stitched}\nsets:")
+    )
+    daemon.send_signal(signal.SIGHUP)
+    wait_until(lambda: len(info(log)["outputs"]) == 3, "the new rig")
+    wait_for_more(log)
+    replay.kill()
+    replay.wait()
+    camwarp("calibrate", "--bus", bus, "--camera", "wide", "--rpy-deg", "0,0,20")
+    spawn("camwarp", "replay", "--config", rig, "--bus", bus, *paired_inputs(tmp_path)[:2], "--loop", "--speed", 5)
+    wait_until(lambda: info(log)["outputs"][1]["restarts"] > 0, "tensors from the restarted camera")
+    wait_for_more(log)
+    recorder.terminate()
+    assert recorder.wait(30) == 0
+
+    assert camwarp("warp", log, "--verify").stdout.count(" 0 differ") == 3
+    last_segment = sorted(log.iterdir())[-1]
+    camwarp("warp", last_segment, "--verify", "--out", tmp_path / "out")
+    assert {tuple(line["missing_cameras"]) for line in load(tmp_path / "out", "both")[1]} >= {(), ("wide",)}
+    assert "rig changed" in camwarp("warp", log, "--out", tmp_path / "again").stderr
 
 
 def test_recorded_tensors_reach_a_consumer_without_the_daemon_or_its_files(tmp_path, spawn, bus):
@@ -168,6 +193,19 @@ def test_little_room_on_disk(tmp_path, spawn, bus, limit):
     camwarp("warp", log, "--verify")
 
 
+def test_large_frames_come_back_unchanged(tmp_path, spawn, bus):
+    """These are compressed in several pieces at once."""
+    size = (1344, 760)
+    rig, frames = copying_rig(tmp_path, size=size), noise(3, size=size) // 16
+    frames.tofile(tmp_path / "a.nv12")
+    recorder = start_recording(spawn, bus, tmp_path / "log", "--with-frames")
+    through_daemon(spawn, bus, rig, tmp_path, ["--config", rig, "--input", tmp_path / "a.nv12", "--lossless"], [])
+    assert recorder.wait(30) == 0
+    for args in ([], ["--tensors"]):
+        camwarp("warp", tmp_path / "log", "--out", tmp_path / "out", *args)
+        np.testing.assert_array_equal(load(tmp_path / "out", "copy")[0], frames)
+
+
 def test_a_version_1_log_still_opens_and_gives_the_same_bytes(tmp_path):
     """The fixture is never made again: it stands for the logs that users have."""
     summary = info(VERSION_1)
@@ -194,7 +232,7 @@ def test_frames_from_visionipc_are_recorded_and_verify(tmp_path, spawn, bus, pre
     wait_for_more(log)
     (tmp_path / "pitch").write_text("0.03125")
     wait_until(lambda: len(info(log)["calibrations"]) == 2, "the calibration")
-    wait_for_more(log, 30)
+    wait_for_more(log, 60)
     recorder.terminate()
     assert recorder.wait(30) == 0
     assert camwarp("warp", log, "--verify", "--out", tmp_path / "verified").stdout.count(" 0 differ") == 2

@@ -1,5 +1,7 @@
 """`camwarp replay` into a real daemon."""
 
+import functools
+import http.server
 import os
 import socket
 import subprocess
@@ -59,6 +61,23 @@ def test_a_stream_url_plays(tmp_path, spawn, bus):
         args = ["--config", rig, "--input", f"road=tcp://127.0.0.1:{server.getsockname()[1]}", "--lossless"]
         through_daemon(spawn, bus, rig, tmp_path / "live", args, ["copy"])
     np.testing.assert_array_equal(load(tmp_path / "live", "copy")[0], frames)
+
+
+def test_video_is_read_over_http(tmp_path):
+    rig, frames = copying_rig(tmp_path), noise(10)
+    encode(frames, tmp_path / "a.mkv", "-c:v", "ffv1")
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        args, url = (
+            ["warp", "--config", rig, "--out", tmp_path / "out", "--input"],
+            f"http://127.0.0.1:{server.server_port}",
+        )
+        direct = {**os.environ, "no_proxy": "127.0.0.1"}
+        camwarp(*args, f"{url}/a.mkv?a=b", env=direct)
+        assert "404" in camwarp(*args, f"road={url}/gone.mkv", status=2, env=direct).stderr
+        server.shutdown()
+    np.testing.assert_array_equal(load(tmp_path / "out", "copy")[0], frames)
 
 
 def test_a_silent_pipe_holds_up_no_other_camera(tmp_path, spawn, bus):

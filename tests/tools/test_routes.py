@@ -149,6 +149,16 @@ def test_a_lossless_replay_equals_warp(whole, tmp_path, spawn, bus):
     assert_same_tensors(tmp_path / "live", whole / "out")
 
 
+def test_a_replay_keeps_the_pace_and_starts_with_the_calibration_in_force(whole, tmp_path, spawn, bus):
+    rig = whole / "rig.yaml"
+    args = [whole / "route", "--config", rig, "--lossless", "--speed", 2, "--start", 20, "--frames", 12]
+    through_daemon(spawn, bus, rig, tmp_path / "live", args)
+    tensors, metadata = load(tmp_path / "live", "img")
+    np.testing.assert_array_equal(tensors[:, 6:], load(whole / "out", "img")[0][20:32, 6:])
+    published_ns = newest(metadata, "publish_ns")
+    assert published_ns[-1] - published_ns[0] >= 8 * PERIOD_NS / 2  # A busy machine only makes the pauses longer.
+
+
 def cut_in_half(path):
     os.truncate(path, path.stat().st_size // 2)
 
@@ -326,6 +336,17 @@ def test_the_real_route_needs_no_rig_and_is_calibrated_onto_the_vanishing_point(
     assert newest(metadata, "frame_id") == list(range(2, 1202))
     np.testing.assert_array_equal(tensors[4:, :6], tensors[:-4, 6:])
     assert focus_of_expansion(tensors) == pytest.approx((256, 48), abs=5)  # Uncalibrated, it is over 20 px away.
+
+
+def test_the_real_log_pairs_every_frame_of_two_hevc_videos(data, whole, tmp_path):
+    shutil.copy(next(data.glob("route/*/qlog.zst")), tmp_path)
+    for video in VIDEOS.values():
+        (tmp_path / video).write_bytes((whole / f"route/{ROUTE}--0" / video).read_bytes() * 100)
+    assert warp(whole, tmp_path, tmp_path / "out", "--output", "img", "big_img").stderr == ""
+    metadata = load(tmp_path / "out", "big_img")[1]
+    assert newest(metadata, "frame_id") == list(range(2, 1202))
+    assert max(line["skew_ns"] for line in metadata) < 1_000_000
+    assert newest(metadata, "calibration_id") == newest(load(tmp_path / "out", "img")[1], "calibration_id")
 
 
 def focus_of_expansion(tensors):

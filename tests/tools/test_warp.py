@@ -1,6 +1,7 @@
 """`camwarp warp` on video, images and raw frames."""
 
 import signal
+import struct
 import subprocess
 
 import cv2
@@ -104,6 +105,43 @@ def test_grey_images_are_full_range(tmp_path):
         cv2.imwrite(tmp_path / f"{index:02}.png", np.full((HEIGHT, WIDTH), value, np.uint8))
     warp(tmp_path, tmp_path / "%02d.png")
     assert load(tmp_path / "out", "copy")[0][:, [0, -1], 0].tolist() == [[16, 128], [235, 128]]
+
+
+def test_numbered_images_may_begin_anywhere_but_not_skip(tmp_path):
+    for number in (998, 999, 1000, 1001):
+        cv2.imwrite(tmp_path / f"f{number:03}.png", np.full((HEIGHT, WIDTH), number - 900, np.uint8))
+    rig = copying_rig(tmp_path, "{range: full}")
+    warp(tmp_path, "f%03d.png", rig=rig, cwd=tmp_path)
+    assert load(tmp_path / "out", "copy")[0][:, 0, 0].tolist() == [98, 99, 100, 101]
+    (tmp_path / "f999.png").unlink()
+    assert "skip from number 998 to 1000" in warp(tmp_path, tmp_path / "f%03d.png", status=2).stderr
+
+
+def test_a_picture_that_players_turn_gets_a_warning(tmp_path):
+    jpeg = cv2.imencode(".jpg", noise(1)[0, :HEIGHT])[1].tobytes()
+    upside_down = b"Exif\0\0II*\0" + struct.pack("<IHHHIII", 8, 1, 0x112, 3, 1, 3, 0)
+    (tmp_path / "a.jpg").write_bytes(
+        jpeg[:2] + struct.pack(">HH", 0xFFE1, len(upside_down) + 2) + upside_down + jpeg[2:]
+    )
+    assert "unturned" in warp(tmp_path, tmp_path / "a.jpg").stderr
+    ffmpeg(
+        "-i",
+        encode(noise(1), tmp_path / "a.mp4", *X264),
+        "-c",
+        "copy",
+        "-metadata:s:v",
+        "rotate=180",
+        tmp_path / "b.mp4",
+    )
+    assert "unturned" in warp(tmp_path, tmp_path / "b.mp4").stderr
+    assert warp(tmp_path, tmp_path / "a.mp4").stderr == ""
+
+
+def test_bare_hevc_without_a_rate_has_the_default_one(tmp_path):
+    video = encode(noise(3), tmp_path / "a.hevc", "-x265-params", "log-level=none:vui-timing-info=0", rate=30)
+    for args, period_ns in (([], 50_000_000), (["--rate", 10], 100_000_000)):
+        warp(tmp_path, video, *args)
+        assert newest(load(tmp_path / "out", "copy")[1], "capture_ns") == [0, period_ns, 2 * period_ns]
 
 
 def test_another_size_is_refused_unless_scaled(tmp_path):

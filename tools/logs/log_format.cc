@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <thread>
 
 #include "common/error.h"
 #include "common/hash.h"
@@ -114,6 +115,10 @@ size_t pack(std::span<const uint8_t> bytes, std::vector<uint8_t>& stored) {
   thread_local const std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> context(ZSTD_createCCtx(), ZSTD_freeCCtx);
   ZSTD_CCtx_setParameter(context.get(), ZSTD_c_compressionLevel, 1);  // Higher levels cannot keep up with cameras.
   ZSTD_CCtx_setParameter(context.get(), ZSTD_c_checksumFlag, 1);
+  // One core barely does the 140 MB/s of two comma cameras. Anything up to a job's size is done without the threads.
+  static const int workers = std::clamp(static_cast<int>(std::thread::hardware_concurrency()), 1, 4);
+  ZSTD_CCtx_setParameter(context.get(), ZSTD_c_nbWorkers, workers);
+  ZSTD_CCtx_setParameter(context.get(), ZSTD_c_jobSize, 512 << 10);
   const size_t start = stored.size();
   stored.resize(start + ZSTD_compressBound(bytes.size()));
   const size_t size = ZSTD_compress2(context.get(), &stored[start], stored.size() - start, bytes.data(), bytes.size());

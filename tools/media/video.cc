@@ -5,6 +5,9 @@ extern "C" {
 #include <libavutil/display.h>
 }
 
+#include <algorithm>
+#include <charconv>
+#include <climits>
 #include <cmath>
 #include <deque>
 #include <filesystem>
@@ -28,9 +31,31 @@ struct Input {
   AvPtr<AVFormatContext> container;
   AVStream* stream = nullptr;
   bool live = false;
+  bool bare = false;  // A stream with no container, whose times FFmpeg makes up.
 
   Size size() const { return {stream->codecpar->width, stream->codecpar->height}; }
 };
+
+// FFmpeg by itself finds a series only if it begins near 0, and may end at a gap without a word.
+std::vector<int> find_image_numbers(const std::filesystem::path& pattern) {
+  const std::string name = pattern.filename();
+  const size_t digits_at = name.find('%');
+  std::vector<int> numbers;
+  std::error_code error;
+  if (digits_at == name.npos) return numbers;
+  for (const auto& entry : std::filesystem::directory_iterator(absolute(pattern).parent_path(), error)) {
+    const std::string file = entry.path().filename();
+    int number = -1;
+    std::from_chars(file.data() + std::min(digits_at, file.size()), file.data() + file.size(), number);
+    std::array<char, NAME_MAX + 1> expanded{};
+    if (number >= 0 && av_get_frame_filename(expanded.data(), expanded.size(), name.c_str(), number) == 0 &&
+        file == expanded.data()) {
+      numbers.push_back(number);
+    }
+  }
+  std::ranges::sort(numbers);
+  return numbers;
+}
 
 // `options` must outlive the result.
 Input open_input(const std::string& name, const VideoOptions& options) {
@@ -47,6 +72,12 @@ Input open_input(const std::string& name, const VideoOptions& options) {
   if (is_directory(status)) refuse("{} is a folder. Name a file, or a pattern such as {}/%04d.png.", name, name);
   if (is_regular_file(status) && std::filesystem::file_size(name, error) == 0) refuse_damaged("{} is empty", name);
 
+  const std::vector<int> image_numbers = exists(status) || is_url ? std::vector<int>() : find_image_numbers(name);
+  const auto gap = std::ranges::adjacent_find(image_numbers, [](int a, int b) { return b - a > 1; });
+  if (gap != image_numbers.end()) {
+    refuse("the images {} skip from number {} to {}. Number them without gaps.", name, gap[0], gap[1]);
+  }
+
   AVDictionary* settings = nullptr;
   if (is_device) {
     av_dict_set(&settings, "video_size", fmt::format("{}x{}", options.size.width, options.size.height).c_str(), 0);
@@ -57,6 +88,9 @@ Input open_input(const std::string& name, const VideoOptions& options) {
     av_dict_set_int(&settings, "analyzeduration", 2 * AV_TIME_BASE, 0);
   } else if (exists(status)) {
     av_dict_set(&settings, "pattern_type", "none", 0);
+    av_dict_set(&settings, "framerate", fmt::format("{}", kDefaultRateHz).c_str(), 0);
+  } else if (!image_numbers.empty()) {
+    av_dict_set_int(&settings, "start_number", image_numbers.front(), 0);
   }
   AVFormatContext* container = av_own(avformat_alloc_context()).release();
   container->interrupt_callback = {[](void* opaque) -> int { return static_cast<VideoOptions*>(opaque)->stopped(); },
@@ -65,9 +99,10 @@ Input open_input(const std::string& name, const VideoOptions& options) {
   const std::string url = is_url || is_device ? name : "file:" + name;
   int result =
       avformat_open_input(&container, url.c_str(), is_device ? av_find_input_format("v4l2") : nullptr, &settings);
-  av_dict_free(&settings);
-
   Input input{AvPtr<AVFormatContext>(container)};
+  // Only a format without times takes the rate out of the settings.
+  input.bare = exists(status) && !is_device && av_dict_get(settings, "framerate", nullptr, 0) == nullptr;
+  av_dict_free(&settings);
   if (result >= 0) result = avformat_find_stream_info(container, nullptr);
   if (result == AVERROR_INVALIDDATA || result == AVERROR_EOF) {
     refuse_damaged(
@@ -107,16 +142,13 @@ class DecodedVideo final : public VideoReader {
     const AVInputFormat& format = *input_.container->iformat;
     const std::string_view format_name = format.name;
     const bool is_image = format_name == "image2" || format_name.ends_with("_pipe");
-    has_times_ = !is_image && (format.flags & AVFMT_NOTIMESTAMPS) == 0;
+    has_times_ = !is_image && !input_.bare && (format.flags & AVFMT_NOTIMESTAMPS) == 0;
     const AVRational rate = av_guess_frame_rate(input_.container.get(), input_.stream, nullptr);
     if (!is_image && rate.num > 0 && rate.den > 0) rate_hz_ = av_q2d(rate);
     if (!has_times_) rate_hz_ = options_.rate_hz.value_or(rate_hz_);
     reorders_ = parameters.video_delay > 0;
 
-    const uint8_t* display = av_stream_get_side_data(input_.stream, AV_PKT_DATA_DISPLAYMATRIX, nullptr);
-    if (display != nullptr && std::abs(av_display_rotation_get(reinterpret_cast<const int32_t*>(display))) >= 1) {
-      log_warning("{} asks players to turn its picture; it is read as it is stored, unturned", name_);
-    }
+    warn_if_turned(av_stream_get_side_data(input_.stream, AV_PKT_DATA_DISPLAYMATRIX, nullptr));
   }
 
   std::optional<VideoFrame> next() override {
@@ -173,6 +205,12 @@ class DecodedVideo final : public VideoReader {
     refuse(
         "camera \"{}\" is {}x{} but {} is {}x{}. Add --scale to scale it, or set the camera's size and lens to match.",
         options_.camera, options_.size.width, options_.size.height, name_, size.width, size.height);
+  }
+
+  void warn_if_turned(const uint8_t* display_matrix) const {
+    if (display_matrix == nullptr) return;
+    if (std::abs(av_display_rotation_get(reinterpret_cast<const int32_t*>(display_matrix))) < 1) return;
+    log_warning("{} asks players to turn its picture; it is read as it is stored, unturned", name_);
   }
 
   PacketNote& note_of(int64_t packet_index) { return notes_[static_cast<size_t>(packet_index) % notes_.size()]; }
@@ -235,7 +273,8 @@ class DecodedVideo final : public VideoReader {
       return std::nullopt;
     }
     check_size({frame->width, frame->height});
-    ++delivered_;
+    const AVFrameSideData* exif_turn = av_frame_get_side_data(frame.get(), AV_FRAME_DATA_DISPLAYMATRIX);
+    if (delivered_++ == 0 && exif_turn != nullptr) warn_if_turned(exif_turn->data);
     return VideoFrame{index, time_ns, frames_.to_picture(std::move(frame))};
   }
 
