@@ -1,8 +1,8 @@
-import camwarp
 import cv2
 import numpy as np
 import pytest
 
+import camwarp
 from tests.tools.recordings import noise
 
 RIG = camwarp.Rig.from_text("""

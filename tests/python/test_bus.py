@@ -6,10 +6,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing import get_context
 
-import camwarp
 import numpy as np
 import pytest
 
+import camwarp
 from tests.conftest import wait_until
 from tests.tools.recordings import PAIRED_OUTPUTS, copying_rig, noise, start_daemon, write_rig
 

@@ -77,7 +77,9 @@ def test_inline_tensors_need_no_camwarp(tmp_path, spawn, bus, example, monkeypat
 def test_a_model_with_openpilots_two_inputs(tmp_path, spawn, bus, example):
     image = ("uint8", [1, 12, 128, 256])
     model = cast_model(tmp_path / "m.onnx", {"img": image, "big_img": image, "desire": ("float16", [1, 25, 8])})
-    rig = write_rig(tmp_path, camwarp.Rig("openpilot-tici").text.replace("    lens:", "    max_age_ms: 5000\n    lens:"))
+    rig = write_rig(
+        tmp_path, camwarp.Rig("openpilot-tici").text.replace("    lens:", "    max_age_ms: 5000\n    lens:")
+    )
     start_daemon(spawn, bus, rig)
     consumer = example("run_onnx.py", model, "--bus", bus, "--zeros", "desire", "--frames", 6)
     frames = {"road": noise(1, 1, (1928, 1208))[0] // 2, "wide": noise(1, 2, (1928, 1208))[0]}
@@ -117,7 +119,9 @@ def test_a_slow_model_gets_the_newest_tensor(tmp_path, spawn, bus, run_onnx):
     rig = copying_rig(tmp_path)
     noise(5).tofile(tmp_path / "road.nv12")
     start_daemon(spawn, bus, rig)
-    spawn("camwarp", "replay", "--config", rig, "--bus", bus, "--input", tmp_path / "road.nv12", "--loop", "--rate", 100)
+    spawn(
+        "camwarp", "replay", "--config", rig, "--bus", bus, "--input", tmp_path / "road.nv12", "--loop", "--rate", 100
+    )
     model = cast_model(tmp_path / "m.onnx", {"copy": ("uint8", [72, 64])})
     witness = camwarp.Subscriber("copy", bus, timeout_s=30)
     lags, published = [], 0

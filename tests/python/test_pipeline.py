@@ -4,11 +4,11 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import camwarp
 import cv2
 import numpy as np
 import pytest
 
+import camwarp
 from tests.tools.recordings import PAIRED_RIG, noise
 
 PLAIN = """

@@ -2,10 +2,10 @@
 
 import shutil
 
-import camwarp
 import numpy as np
 import pytest
 
+import camwarp
 from tests.conftest import camwarp as command
 from tests.tools.recordings import (
     PAIRED_OUTPUTS,

@@ -39,7 +39,9 @@ def main() -> None:
             masks = {name: scores[name][0].argmax(axis=0) for name in PAINT}
             draw(picture, masks)
             if video is None:
-                video = cv2.VideoWriter(str(options.out), cv2.VideoWriter.fourcc(*"mp4v"), VIDEO_HZ, picture.shape[1::-1])
+                video = cv2.VideoWriter(
+                    str(options.out), cv2.VideoWriter.fourcc(*"mp4v"), VIDEO_HZ, picture.shape[1::-1]
+                )
                 if not video.isOpened():
                     raise camwarp.InputError(f"cannot write a video to {options.out}")
                 cleanup.callback(video.release)

@@ -85,12 +85,16 @@ def open_session(model: Path) -> Any:
     return onnxruntime.InferenceSession(model, settings)
 
 
-def results(options: argparse.Namespace, also: tuple[str, ...] = ()) -> Iterator[tuple[dict[str, camwarp.Tensor], Arrays]]:
+def results(
+    options: argparse.Namespace, also: tuple[str, ...] = ()
+) -> Iterator[tuple[dict[str, camwarp.Tensor], Arrays]]:
     """Each set of tensors, with the outputs in `also`, and what the model made of it."""
     session = open_session(options.model)
     inputs = [wanted for wanted in session.get_inputs() if wanted.name not in options.zeros]
     zeros = {
-        wanted.name: np.zeros([n if isinstance(n, int) else 1 for n in wanted.shape], DTYPES.get(wanted.type) or wanted.type[7:-1])
+        wanted.name: np.zeros(
+            [n if isinstance(n, int) else 1 for n in wanted.shape], DTYPES.get(wanted.type) or wanted.type[7:-1]
+        )
         for wanted in session.get_inputs()
         if wanted.name in options.zeros
     }

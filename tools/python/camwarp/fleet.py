@@ -151,7 +151,9 @@ def _connected(address: str | None, workers: int | None) -> contextlib.AbstractC
         return contextlib.nullcontext() if ray.is_initialized() else local_ray(workers)
     if ray.is_initialized():
         raise InputError("this process is already connected to Ray; leave the address out")
-    context: contextlib.AbstractContextManager[Any] = ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+    context: contextlib.AbstractContextManager[Any] = ray.init(
+        address, log_to_driver=False, logging_level=logging.ERROR
+    )
     return context
 
 
@@ -182,7 +184,9 @@ def main() -> int:
     flags = argparse.ArgumentParser("python -m camwarp.fleet", description=__doc__, fromfile_prefix_chars="@")
     flags.add_argument("recordings", nargs="+", metavar="RECORDING", help="a route, video or log; @FILE lists them")
     flags.add_argument("--out", required=True, metavar="DIR", help="where the shards go")
-    flags.add_argument("--config", metavar="RIG", help="a rig file or a ready-made rig; logs and routes bring their own")
+    flags.add_argument(
+        "--config", metavar="RIG", help="a rig file or a ready-made rig; logs and routes bring their own"
+    )
     flags.add_argument("--output", action="append", metavar="NAME", help="write only these outputs")
     flags.add_argument("--scale", action="store_true", help="scale video of another size to the camera's")
     flags.add_argument("--address", metavar="HOST:PORT", help="a Ray cluster (default: a local instance)")
