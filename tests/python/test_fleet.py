@@ -134,11 +134,18 @@ def test_a_corrupt_segment_is_reported_and_a_rerun_makes_only_what_is_missing(cl
 
 def test_videos_on_a_cluster_by_address(cluster, tmp_path, python):
     videos = [encode(noise(4, seed), tmp_path / f"clip{seed}.mkv", "-c:v", "ffv1") for seed in range(2)]
-    (tmp_path / "list").write_bytes(b"".join(os.fsencode(video) + b"\r\n\r\n" for video in videos))
+    (tmp_path / "list").write_text("\ufeff" + "".join(f"{video}\r\n\r\n# A comment.\r\n" for video in videos))
     arguments = [f"@{tmp_path}/list", "--config", copying_rig(tmp_path), "--out", tmp_path / "out"]
     assert "2 made" in python("-m", "camwarp.fleet", *arguments, "--address", cluster).stdout
     for seed in range(2):
         np.testing.assert_array_equal(load(tmp_path / f"out/clip{seed}", "copy")[0], noise(4, seed))
+
+
+@pytest.mark.parametrize(("content", "words"), [("a.mp4".encode("utf-16"), "not UTF-8"), (b"\n", "no recording")])
+def test_a_bad_list_is_refused(tmp_path, monkeypatch, capsys, content, words):
+    (tmp_path / "list").write_bytes(content)
+    monkeypatch.setattr(sys, "argv", ["fleet", f"@{tmp_path}/list", "--out", str(tmp_path / "out")])
+    assert fleet.main() == 2 and words in capsys.readouterr().err
 
 
 def test_nothing_of_the_users_is_replaced(tmp_path):

@@ -1,6 +1,8 @@
 """Python, the command and the daemon, on the same input."""
 
+import os
 import shutil
+import signal
 
 import numpy as np
 import pytest
@@ -81,6 +83,29 @@ def test_damage_is_listed(tmp_path, data):
     reader = camwarp.read(route, "openpilot-tici-0.9.7", outputs=["img"])
     assert {tensor.data.dtype.name for tensor in reader} == {"float32"}
     assert any("of the 1200 frames" in problem for problem in reader.problems)
+
+
+def test_frames_without_a_partner_are_counted_as_the_command_counts_them(tmp_path):
+    rig = write_rig(tmp_path)
+    inputs = paired_inputs(tmp_path, road=20, wide=17)
+    assert "3 of 20 frames were unpaired" in command("warp", "--config", rig, *inputs, "--out", tmp_path).stderr
+    files = {name: tmp_path / f"{name}.nv12" for name in ("road", "wide")}
+    with camwarp.read(files, rig) as reader, pytest.warns(UserWarning, match='"road": 3 frames were unpaired'):
+        assert len(list(reader.sets())) == 17
+    assert reader.dropped == {"road": {"unpaired": 3}}
+
+
+def test_ctrl_c_ends_a_long_save_and_leaves_no_file(tmp_path):
+    (tmp_path / "road.nv12").touch()
+    os.truncate(tmp_path / "road.nv12", 72 * 64 * 200_000)
+    (out := tmp_path / "out").mkdir()
+    reader = camwarp.read(tmp_path / "road.nv12", copying_rig(tmp_path))
+    previous = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.02)
+        reader.save(out)
+    signal.signal(signal.SIGVTALRM, previous)
+    assert list(out.iterdir()) == []
 
 
 def test_bad_recordings_are_refused(tmp_path):

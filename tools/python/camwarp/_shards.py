@@ -104,13 +104,15 @@ def make_shard(shard: Shard, recipe: Recipe, out: Path) -> list[str]:
         with read(shard.recording, recipe.rig, **options) as reader:
             counts = reader.save(folder)
         if not any(counts.values()):
-            raise InputError("; ".join(["there is no tensor to write", *reader.problems]))
+            drops = [f"dropped frames: {reader.dropped}"] if reader.dropped else []
+            raise InputError("; ".join(["there is no tensor to write", *reader.problems, *drops]))
         manifest = {
             "version": _native.VERSION,
             "recording": shard.recording,
             "segment": shard.segment,
             "recipe": recipe.describe(),
             "tensors": counts,
+            "dropped": reader.dropped,
             "problems": reader.problems,
         }
         with (folder / MANIFEST).open("w") as file:

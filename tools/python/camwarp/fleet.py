@@ -1,6 +1,7 @@
 """Makes one shard of tensors for each segment of many routes, or for each video or log, on Ray."""
 
 import argparse
+import codecs
 import contextlib
 import fcntl
 import logging
@@ -52,7 +53,7 @@ def local_ray(workers: int | None = None) -> Iterator[str]:
         # That server asks the clouds' metadata services where it is, even with the dashboard and usage reports off.
         mock.patch.object(node.Node, "start_api_server", lambda *_, **__: None),
     ):
-        context = ray.init(
+        ray.init(
             "local",
             num_cpus=workers,
             num_gpus=0,
@@ -63,7 +64,7 @@ def local_ray(workers: int | None = None) -> Iterator[str]:
             logging_level=logging.ERROR,
         )
         try:
-            yield context.address_info["gcs_address"]
+            yield ray.get_runtime_context().gcs_address
         finally:
             ray.shutdown()
 
@@ -180,8 +181,24 @@ def _run(shards: list[Shard], recipe: Recipe, out: Path) -> Iterator[tuple[str, 
             ray.cancel(unfinished, force=True)
 
 
+def _listed(argument: str) -> list[str]:
+    """Itself, or for @FILE the paths on that file's lines."""
+    if not argument.startswith("@"):
+        return [argument]
+    try:
+        content = Path(argument[1:]).read_bytes().removeprefix(codecs.BOM_UTF8)
+    except OSError as error:
+        raise InputError(f"cannot read the list {argument[1:]}: {error.strerror}") from None
+    if b"\0" in content:
+        raise InputError(f"the list {argument[1:]} is not UTF-8 text with one path on each line")
+    lines = [os.fsdecode(line.strip()) for line in content.splitlines()]
+    if not (paths := [line for line in lines if line and not line.startswith("#")]):
+        raise InputError(f"the list {argument[1:]} names no recording")
+    return paths
+
+
 def main() -> int:
-    flags = argparse.ArgumentParser("python -m camwarp.fleet", description=__doc__, fromfile_prefix_chars="@")
+    flags = argparse.ArgumentParser("python -m camwarp.fleet", description=__doc__)
     flags.add_argument("recordings", nargs="+", metavar="RECORDING", help="a route, video or log; @FILE lists them")
     flags.add_argument("--out", required=True, metavar="DIR", help="where the shards go")
     flags.add_argument(
@@ -194,7 +211,8 @@ def main() -> int:
     args = flags.parse_args()
     options = {"outputs": args.output, "scale": args.scale, "address": args.address, "workers": args.workers}
     try:
-        report = make_shards(filter(str.strip, args.recordings), args.out, args.config, **options)
+        recordings = [path for argument in args.recordings for path in _listed(argument)]
+        report = make_shards(recordings, args.out, args.config, **options)
     except (InputError, ConnectionError) as error:
         print(f"camwarp.fleet: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1

@@ -1,6 +1,7 @@
 """Tensors from videos, logs and openpilot routes: those that `camwarp warp` writes."""
 
 import os
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Self
@@ -31,6 +32,7 @@ class Reader(Closing):
             look_up(self.rig.outputs, name, "output")
         self._handle = Handle(native, "reader")
         self._last_problems: list[str] = []
+        self._last_dropped: dict[str, dict[str, int]] = {}
 
     def __iter__(self) -> Self:
         return self
@@ -40,6 +42,7 @@ class Reader(Closing):
             while made := native.next():
                 if made[0]["output"] in self.outputs:
                     return to_tensor(*made)
+        self._warn_of_drops()
         raise StopIteration
 
     def sets(self) -> Iterator[dict[str, Tensor]]:
@@ -65,7 +68,9 @@ class Reader(Closing):
     def save(self, folder: PathLike) -> dict[str, int]:
         """Writes the rest as OUTPUT.npy and OUTPUT.jsonl, as `camwarp warp` does. Returns the count of each."""
         with self._handle as native:
-            return dict(zip(self.outputs, native.save(path_bytes(folder), self.outputs), strict=True))
+            counts = native.save(path_bytes(folder), self.outputs)
+        self._warn_of_drops()
+        return dict(zip(self.outputs, counts, strict=True))
 
     @property
     def problems(self) -> list[str]:
@@ -75,8 +80,23 @@ class Reader(Closing):
                 self._last_problems = native.problems()
         return self._last_problems
 
+    @property
+    def dropped(self) -> dict[str, dict[str, int]]:
+        """How many whole frames went into no tensor so far, by source and reason: {"road": {"unpaired": 2}}."""
+        if self._handle.is_open:
+            self._last_dropped = {}
+            with self._handle as native:
+                for source, reason, count in native.dropped():
+                    self._last_dropped.setdefault(source, {})[reason] = count
+        return self._last_dropped
+
+    def _warn_of_drops(self) -> None:
+        for source, counts in self.dropped.items():
+            for reason, count in counts.items():
+                warnings.warn(f'camera "{source}": {count} frames were {reason}', stacklevel=3)
+
     def close(self) -> None:
-        self._last_problems = self.problems
+        self._last_problems, self._last_dropped = self.problems, self.dropped
         super().close()
 
 

@@ -1,5 +1,6 @@
 #include <map>
 
+#include "selfdrive/pipeline/pipeline.h"
 #include "tools/logs/log_reader.h"
 #include "tools/logs/offline_run.h"
 #include "tools/logs/recorded_tensors.h"
@@ -56,6 +57,8 @@ class Reader {
     for (Tensor tensor; take(tensor);) {
       const auto found = files.find(tensor.info.output);
       if (found != files.end()) found->second.append(tensor.info, tensor.bytes);
+      const nb::gil_scoped_acquire for_ctrl_c;
+      if (PyErr_CheckSignals() != 0) throw nb::python_error();
     }
     for (auto& [name, file] : files) file.commit();
     std::vector<int64_t> counts;
@@ -70,6 +73,19 @@ class Reader {
       texts.append(to_text(problem));
     }
     return texts;
+  }
+
+  // (source, reason, count) of the frames that went into no tensor.
+  nb::list dropped() const {
+    nb::list counts;
+    for (int source = 0; run_ && source < std::ssize(rig_.sources); ++source) {
+      const SourceStats& stats = run_->pipeline().stats(source);
+      for (size_t reason = 0; reason < kDropNames.size(); ++reason) {
+        if (stats.drops[reason] == 0) continue;
+        counts.append(nb::make_tuple(rig_.sources[source].name, to_text(kDropNames[reason]), stats.drops[reason]));
+      }
+    }
+    return counts;
   }
 
  private:
@@ -99,7 +115,8 @@ void bind_recordings(nb::module_& module) {
       .def("rig", &Reader::rig)
       .def("next", &Reader::next)
       .def("save", &Reader::save)
-      .def("problems", &Reader::problems);
+      .def("problems", &Reader::problems)
+      .def("dropped", &Reader::dropped);
   module.def("is_log", [](const nb::bytes& path) { return is_log(to_string(path)); });
   module.def("route_segments", &route_segments);
 }
