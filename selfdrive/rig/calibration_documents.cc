@@ -55,7 +55,8 @@ std::optional<Size> size_in(const Node& map) {
   const std::optional<Node> height = find_any(map, {"image_height", "height"});
   if (width && height) return Size{width->integer(1, kMaxSidePx), height->integer(1, kMaxSidePx)};
   if (width || height) map.fail("has only one of the image's width and height; is the file cut?");
-  const std::optional<Node> both = find_any(map, {"resolution", "image_size", "img_size"});
+  const std::optional<Node> both =
+      find_any(map, {"resolution", "camera_resolution", "image_size", "img_size", "frame_size"});
   if (!both) return std::nullopt;
   if (both->find("width")) return size_in(*both);
   const std::vector<Node> sides = both->find("data").value_or(*both).items();
@@ -245,6 +246,14 @@ CalibrationEntries entries_of_document(const Node& root, std::optional<LensModel
   for (const auto& [key, value] : root.entries()) {
     check_size(value);
     add_entries(value, key.starts_with("cam") ? std::vector{key, key.substr(3)} : std::vector{key}, model, entries);
+  }
+  // A stereo pair may share one size.
+  for (CalibrationEntry& entry : entries) {
+    entry.read = [root, read = entry.read] {
+      CalibratedCamera camera = read();
+      if (!camera.size) camera.size = size_in(root);
+      return camera;
+    };
   }
   return entries;
 }

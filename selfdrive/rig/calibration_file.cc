@@ -7,11 +7,25 @@
 namespace camwarp {
 namespace {
 
+// OpenCV writes `//` comments into JSON.
+std::string without_comments(std::string_view json) {
+  std::string text(json);
+  bool quoted = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '"') quoted = !quoted;
+    if (quoted && text[i] == '\\') ++i;
+    if (quoted || text.compare(i, 2, "//") != 0) continue;
+    for (; i < text.size() && text[i] != '\n' && text[i] != '\r'; ++i) text[i] = ' ';
+  }
+  return text;
+}
+
 CalibrationEntries entries_of(std::string_view name, std::string_view text, std::optional<LensModel> model) {
   if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
   const size_t start = text.find_first_not_of(std::string_view(" \t\r\n\xFF\xFE\0", 7));
   if (start == std::string_view::npos) refuse("{} is empty; restore it or calibrate again", name);
   if (text[start] == '<') return entries_of_document(Node::from_xml(name, text), model);
+  if (text[start] == '{') return entries_of_document(Node::from_yaml(name, without_comments(text)), model);
   if (CalibrationEntries entries = entries_of_hugin(name, text); !entries.empty()) return entries;
   if (CalibrationEntries entries = entries_of_kitti(name, text); !entries.empty()) return entries;
   return entries_of_document(Node::from_yaml(name, text), model);

@@ -159,11 +159,18 @@ std::vector<int> read_history(const Node& node) {
   return offsets;
 }
 
-void check_view(const Node& node, const RigOutput& output, const Rig& rig) {
+void check_view(const Node& node, const RigOutput& output, Rig& rig) {
   for (const int index : output.cameras) {
     const RigCamera& camera = rig.cameras[index];
     if (output.view.needs_lens() && !camera.model.lens) {
       node.fail("a {} view needs a `lens` on the camera \"{}\"", name_of(output.view.type), camera.name);
+    }
+    // Not an error, since a calibration may bring the height later.
+    if (output.view.type == ViewType::kGround && camera.model.pose.position_m[2] <= 0) {
+      rig.warnings.push_back(
+          fmt::format("output \"{}\": the camera \"{}\" is not above the ground, so it sees none of it until "
+                      "`pose: {{position_m: [x, y, z]}}` or a calibration gives its height",
+                      output.name, camera.name));
     }
   }
   node.blame([&] { to_camera_pixels(output_cameras(rig, output), output.view, output.format.size, {}); });

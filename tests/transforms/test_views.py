@@ -81,6 +81,15 @@ def test_ground_behind_the_camera_is_border_value_whatever_the_border(tmp_path):
     assert valid[:8].all() and not valid[20:].any()
 
 
+@pytest.mark.parametrize("lens", [{"model": "pinhole", "focal": 20}, FISHEYE["lens"]])
+@pytest.mark.parametrize("height_m", [0, -1])
+def test_a_camera_that_is_not_above_the_ground_sees_none_of_it(tmp_path, lens, height_m):
+    camera = {"size": [64, 48], "lens": lens, "pose": {"position_m": [0, 0, height_m]}}
+    rig = one_camera(camera, {"out": {"size": [20, 40], "view": {"type": "ground", "metres_per_pixel": 0.5}}})
+    assert '"cam" is not above the ground' in check(tmp_path, rig).stderr
+    assert (warp(tmp_path, rig, ["cpu"], cam=nv12(*flat_planes(64, 48, (200, 128, 128))))["out"] == 16).all()
+
+
 def test_a_matrix_its_negative_and_its_inverse_are_one_picture(tmp_path):
     tilted = np.array([[1.1, 0.2, 3], [-0.1, 0.9, 5], [0.001, -0.0301, 1]])  # w < 0 below row 34.
     affine = np.array([[1.25, 0.5, -3], [-0.25, 0.75, 5], [0, 0, 1]])

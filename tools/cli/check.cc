@@ -39,7 +39,8 @@ void print_camera(const Rig& rig, const RigCamera& camera) {
     fmt::print("  crop      [{}, {}, {}, {}]\n", crop->x, crop->y, crop->size.width, crop->size.height);
   }
   if (const std::optional<Circle>& circle = model.crop_circle) {
-    fmt::print("  circle    center [{:g}, {:g}], radius {:g}\n", circle->center_px[0], circle->center_px[1], circle->radius_px);
+    fmt::print("  circle    center [{:g}, {:g}], radius {:g}\n", circle->center_px[0], circle->center_px[1],
+               circle->radius_px);
   }
   if (!model.lens) return;
   const Lens& lens = *model.lens;
@@ -93,8 +94,7 @@ void print_output(const Rig& rig, const RigOutput& output) {
   }
   fmt::print("  memory    {:.1f} MiB\n", mib(estimate_memory(rig, output).total()));
   if (std::ranges::max(parts) == 0) {
-    log_warning("output \"{}\" sees nothing: all of it is border. Check its view and its cameras' poses{}", output.name,
-                output.view.type == ViewType::kGround ? "; a ground view needs their height in position_m" : "");
+    log_warning("output \"{}\" sees nothing: all of it is border. Check its view and its cameras' poses", output.name);
   }
 }
 

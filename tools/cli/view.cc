@@ -7,6 +7,7 @@
 #include "msgs/frames.h"
 #include "msgs/status.h"
 #include "msgs/tensors.h"
+#include "selfdrive/pipeline/tensor_geometry.h"
 #include "selfdrive/pipeline/types.h"
 #include "tools/cli/command.h"
 #include "tools/logs/recording.h"
@@ -58,6 +59,7 @@ std::vector<uint8_t> warp_once(const Rig& rig, const RigOutput& output, std::spa
 void view_recording(const RecordingOptions& options, const std::string& name, const std::string& out) {
   const std::unique_ptr<Recording> recording = open_recording(options);
   const Rig& rig = recording->rig();
+  for (const std::string& warning : rig.warnings) log_warning("{}", warning);
   const std::vector<int> sources = recording->sources();
   const auto is_fed = [&](const RigOutput& output) {
     return std::ranges::count(sources, rig.cameras[output.cameras[0]].source) > 0;
@@ -101,9 +103,7 @@ void view_bus(const Bus& bus, const std::string& name, double timeout_s, const s
   if (!running)
     throw std::runtime_error(fmt::format("no daemon on {}; start camwarpd, or view files with --config and --input",
                                          bus.directory().string()));
-  RigText text = {running->file.name, running->file.content};
-  for (const NamedFile& file : running->calibration_files) text.files[file.name] = file.content;
-  const Rig rig = parse_rig(text);
+  const Rig rig = rig_of(*running);
   const RigOutput& output = rig.outputs[name.empty() ? 0 : rig.output_index(name)];
 
   TensorSubscriber tensors(bus, output.name);

@@ -57,6 +57,8 @@ Mat3 optical_from_view(const CameraModel& camera, const View& view) {
   if (view.type == ViewType::kGround) {
     const double m = view.metres_per_pixel;
     const auto [x, y, z] = camera.pose.position_m;
+    // From the ground itself all of it lies on the horizon, and from below it is mirrored. No lens sees a zero ray.
+    if (z <= 0) return {};
     return product(camera.pose.optical_from_vehicle(), {0, -m, cy * m - x, -m, 0, cx * m - y, 0, 0, -z});
   }
   const Pose real = view.frame == ViewFrame::kVehicle ? camera.pose : Pose{};

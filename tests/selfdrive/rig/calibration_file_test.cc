@@ -218,6 +218,14 @@ TEST(CalibrationFile, CameraModelFisheyeIsAFisheyeAndKeepsItsSkew) {
   EXPECT_THAT(refusal(kRosYaml, {.model = LensModel::kFisheye}), HasSubstr("says that the lens is radtan"));
 }
 
+TEST(CalibrationFile, TheSizeIsFoundWhereverToolsPutIt) {
+  const std::string lens = "cameraMatrix: [500, 0, 320, 0, 500, 240, 0, 0, 1], dist_coeffs: [0.1, 0, 0, 0, 0]";
+  EXPECT_EQ(read("{cameraResolution: [640, 480], " + lens + "}").size, (Size{640, 480}));
+  const std::string pair = "image_size: [640, 480]\nleft: {" + lens + "}\nright: {resolution: [64, 48], " + lens + "}";
+  EXPECT_EQ(read(pair, "left").size, (Size{640, 480}));
+  EXPECT_EQ(read(pair, "right").size, (Size{64, 48}));
+}
+
 TEST(CalibrationFile, ARosMessagesRegionAndBinningApply) {
   const CalibratedCamera camera = read(
       std::string(kRosYaml) + "binning_x: 2\nbinning_y: 2\nroi: {x_offset: 20, y_offset: 40, width: 600, height: 400}");

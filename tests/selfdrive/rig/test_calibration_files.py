@@ -19,8 +19,11 @@ def rig_with(file, size=None, **lens):
 def opencv_file(path, terms=TERMS):
     storage = cv2.FileStorage(str(path), cv2.FILE_STORAGE_WRITE)
     storage.write("calibration_time", "Mon 2 Mar 10:00:00")
+    storage.write("input", "smb://lab/Ann's 5\" board")
+    storage.writeComment("flags: +fix_aspectRatio")  # As OpenCV's own calibration programs do.
     storage.write("image_width", 640)
     storage.write("image_height", 480)
+    storage.writeComment('3" squares', True)
     storage.write("camera_matrix", MATRIX)
     storage.write("distortion_coefficients", terms)
     storage.release()
