@@ -60,9 +60,10 @@ void CalibrationInputs::pull(Pipeline& pipeline, int64_t now_ns, const WaitSet* 
 }
 
 void CalibrationInputs::apply(Pipeline& pipeline, const Calibration& calibration, CalibrationStore::Origin origin) {
-  if (!store_.admit(calibration, origin)) return;
+  if (!store_.is_news(calibration, origin)) return;
   try {
     pipeline.calibrate(calibration);
+    store_.admit(calibration, origin);
   } catch (const InputError& error) {
     ++refused_;
     last_error_ = error.what();

@@ -45,6 +45,7 @@ void CalibrationStore::switch_to(const Rig& rig) {
     // The old rig ran on while the new one was planned.
     const Entry& latest = old->second;
     Entry& next = next_entries_.at(camera.name);
+    next.latest_publish_ns = latest.latest_publish_ns;
     const Calibration& last_word = latest.pending ? *latest.pending : latest.in_use;
     if (latest.fingerprint != next.fingerprint) {
       if (last_word.id != 0) next.set_aside_ids[1] = last_word.id;
@@ -95,21 +96,25 @@ void CalibrationStore::load(const RigCamera& camera, Entry& entry) const {
   }
 }
 
-bool CalibrationStore::admit(const Calibration& calibration, Origin origin) {
+bool CalibrationStore::is_news(const Calibration& calibration, Origin origin) const {
   const auto found = entries_.find(calibration.camera);
   if (found == entries_.end()) return false;
-  Entry& entry = found->second;
-  if (origin != Origin::kReplay && calibration.id != 0) {
-    if (std::ranges::count(entry.set_aside_ids, calibration.id) > 0) return false;
-    const Calibration& in_use = entry.in_use;
-    if (!entry.pending && calibration.id == in_use.id && calibration.rpy_rad == in_use.rpy_rad &&
-        calibration.position_m == in_use.position_m) {
-      return false;
-    }
-  }
+  if (origin == Origin::kReplay) return true;
+  const Entry& entry = found->second;
+  if (calibration.publish_ns < entry.latest_publish_ns) return false;
+  if (calibration.id == 0) return true;
+  const Calibration& in_use = entry.in_use;
+  const bool is_in_use = !entry.pending && calibration.id == in_use.id && calibration.rpy_rad == in_use.rpy_rad &&
+                         calibration.position_m == in_use.position_m;
+  return !is_in_use && std::ranges::count(entry.set_aside_ids, calibration.id) == 0;
+}
+
+void CalibrationStore::admit(const Calibration& calibration, Origin origin) {
+  Entry& entry = entries_.at(calibration.camera);
   entry.pending = calibration;
   entry.pending_origin = origin;
-  return true;
+  // A replay's calibrations have their log's times.
+  entry.latest_publish_ns = origin == Origin::kReplay ? boottime_ns() : calibration.publish_ns;
 }
 
 std::vector<Calibration> CalibrationStore::pending() const {

@@ -28,8 +28,10 @@ class CalibrationStore {
   // From now on calibrations are for this rig's cameras. Those of changed cameras are set aside.
   void switch_to(const Rig& rig);
 
-  // Notes that a calibration has come. False if it was made for an earlier entry of its camera, or is in use already.
-  bool admit(const Calibration& calibration, Origin origin);
+  // False if it was made for an earlier entry of its camera, is in use already, or has been overtaken.
+  bool is_news(const Calibration& calibration, Origin origin) const;
+  // One that the pipeline has accepted.
+  void admit(const Calibration& calibration, Origin origin);
   // The latest admitted that have not taken over.
   std::vector<Calibration> pending() const;
   // One that has taken over. It is to be saved if it is kLive.
@@ -48,6 +50,7 @@ class CalibrationStore {
     Origin pending_origin = Origin::kRig;
     // The bus keeps each camera's latest calibration, and delivers it again after a start or a reload.
     std::array<uint64_t, 2> set_aside_ids{};
+    int64_t latest_publish_ns = 0;  // Of those admitted.
     std::string warning;
   };
 

@@ -78,7 +78,7 @@ class Daemon {
         backend_note_(std::move(backend.note)),
         started_ns_(started_ns) {
     prepare(rig, std::move(backend.backend));
-    plan_next_();
+    planner_job_();
     switch_to_next();
   }
 
@@ -123,8 +123,8 @@ class Daemon {
     const int64_t now_ns = boottime_ns();
     watchdog_.feed_if_due(now_ns);
     if (waits_.is_ready(status_.fd())) status_.serve();
-    if (next_ && !planner_->is_busy()) finish_reload();
-    if (!next_ && std::exchange(is_reload_wanted_, false)) begin_reload();
+    if (next_ && !is_planner_busy()) finish_reload();
+    if (!next_ && !is_planner_busy() && std::exchange(is_reload_wanted_, false)) begin_reload();
     if (now_ns < status_due_ns_) return;
 
     status_ns_ = now_ns;
@@ -136,7 +136,9 @@ class Daemon {
     publish_status(boottime_ns());
   }
 
-  // Makes `next_`, and `plan_next_`, which builds its pipeline and may run on any thread.
+  bool is_planner_busy() const { return planner_ && planner_->is_busy(); }
+
+  // Makes `next_`, and `planner_job_`, which builds its pipeline and may run on any thread.
   void prepare(const Rig& rig, std::unique_ptr<Backend> backend) {
     next_ = std::make_unique<Run>();
     next_->outputs.emplace(rig, next_->id, [this](const Calibration& calibration) {
@@ -148,7 +150,7 @@ class Daemon {
                             .calibrations = store_.calibrations_for(rig),
                             .layouts = run_ ? run_->inputs->layouts() : decltype(options.layouts)(),
                             .fall_back = [this](const BackendError& error) { return fall_back(error); }};
-    plan_next_ = [this, rig, options] {
+    planner_job_ = [this, rig, options] {
       next_->pipeline.emplace(rig, std::move(next_backend_), *next_->outputs, options);
     };
   }
@@ -161,12 +163,12 @@ class Daemon {
     if (run_) pipeline.continue_stats(*run_->pipeline);
     next_->health.emplace(pipeline, *next_->inputs, *next_->outputs, boottime_ns());
 
-    const std::unique_ptr<Run> old = std::exchange(run_, std::move(next_));
-    rig_warnings_ = apply_realtime_settings(rig.settings, old ? old->pipeline->rig().settings : RigSettings{});
+    old_ = std::exchange(run_, std::move(next_));
+    rig_warnings_ = apply_realtime_settings(rig.settings, old_ ? old_->pipeline->rig().settings : RigSettings{});
     rig_warnings_.insert(rig_warnings_.end(), rig.warnings.begin(), rig.warnings.end());
     plan_failures_ = 0;
     // Rates and health are judged afresh from here, and need some frames to go by.
-    if (old) status_due_ns_ = std::min(boottime_ns() + kStatusIntervalNs / 2, status_ns_ + kStatusIntervalNs * 3 / 2);
+    if (old_) status_due_ns_ = std::min(boottime_ns() + kStatusIntervalNs / 2, status_ns_ + kStatusIntervalNs * 3 / 2);
 
     status_.publish(describe(*run_));
     for (int camera = 0; camera < std::ssize(rig.cameras); ++camera) {
@@ -174,10 +176,10 @@ class Daemon {
     }
     store_.switch_to(rig);
     for (const Calibration& calibration : store_.pending()) pipeline.calibrate(calibration);
-    if (old) calibrations_.switch_to(rig);
+    if (old_) calibrations_.switch_to(rig);
     calibrations_.pull(pipeline, boottime_ns());
     // At start nothing is held up by waiting, and the first tensor then has the calibration left on the bus.
-    if (!old) pipeline.settle();
+    if (!old_) pipeline.settle();
   }
 
   // The old rig runs on while the new one is planned. Its backend is the one in use: ranking would fork.
@@ -186,7 +188,7 @@ class Daemon {
     try {
       const Rig rig = load_rig(options_.config);
       prepare(rig, open_backend(rig, run_->pipeline->backend().name(), backend_options(options_)).backend);
-      if (!planner_) planner_.emplace("rig planner", [this] { plan_next_(); }, [this] { doorbell_.ring(); });
+      if (!planner_) planner_.emplace("rig planner", [this] { planner_job_(); }, [this] { doorbell_.ring(); });
       planner_->start();
     } catch (const std::exception& error) {
       refuse_reload(error);
@@ -207,6 +209,12 @@ class Daemon {
       if (!next_) throw;
       return refuse_reload(error);
     }
+    // The old pipeline may be in the middle of a slow plan, which its destructor waits for.
+    old_->pipeline->backend().forget_buffers();
+    old_->health.reset();
+    old_->outputs.reset();
+    planner_job_ = [this] { old_.reset(); };
+    planner_->start();
     reload_error_.clear();
     log_info("reloaded {}", options_.config.string());
     notify_ready();
@@ -271,7 +279,8 @@ class Daemon {
   // The planner's, while it is busy.
   std::unique_ptr<Run> next_;
   std::unique_ptr<Backend> next_backend_;
-  std::function<void()> plan_next_;
+  std::unique_ptr<Run> old_;
+  std::function<void()> planner_job_;
   std::optional<Worker> planner_;
   bool is_reload_wanted_ = false;
 

@@ -41,6 +41,10 @@ def now_ns():
     return time.clock_gettime_ns(time.CLOCK_BOOTTIME)
 
 
+def threads_of(process):
+    return list(Path(f"/proc/{process.pid}/task").iterdir())
+
+
 def end(process):
     process.kill()
     process.wait()
@@ -128,14 +132,14 @@ class World:
         return Consumer(process, check=output.endswith("_copy"))
 
     @staticmethod
-    def calibration_message(camera, calibration_id, pitch_rad):
-        calibration = {"camera": camera, "id": calibration_id, "rpyRad": {"y": pitch_rad}}
+    def calibration_message(camera, calibration_id, pitch_rad, yaw_rad=0):
+        calibration = {"camera": camera, "id": calibration_id, "rpyRad": {"y": pitch_rad, "z": yaw_rad}}
         return SCHEMA.Message.new_message(calibration=calibration).to_bytes()
 
-    def calibrate(self, camera, calibration_id, pitch_rad):
-        self.calibrations.send(self.calibration_message(camera, calibration_id, pitch_rad))
+    def calibrate(self, camera, calibration_id, pitch_rad, yaw_rad=0):
+        self.calibrations.send(self.calibration_message(camera, calibration_id, pitch_rad, yaw_rad))
 
-    def status(self, condition=lambda status: True):
+    def status(self, condition=lambda status: True, meanwhile=lambda: None):
         """The first status that meets the condition, the latest one included. Lists are made dicts by name."""
         status = None
         with self.socket(zmq.SUB) as socket:
@@ -143,7 +147,8 @@ class World:
             socket.connect(f"ipc://{self.bus}/status.sock")
             deadline = time.monotonic() + 30
             while time.monotonic() < deadline:
-                if not socket.poll(100):
+                meanwhile()
+                if not socket.poll(5):
                     continue
                 with SCHEMA.Message.from_bytes(socket.recv()) as message:
                     if message.which() != "status":

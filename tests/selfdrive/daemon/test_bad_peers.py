@@ -1,51 +1,11 @@
 """Publishers written against the schema, with the mistakes that such code makes."""
 
-import fcntl
-import os
 import random
-import socket
 import struct
 
-import zmq
-
 from tests.conftest import wait_until
-from tests.selfdrive.daemon.harness import SCHEMA, now_ns, rig_of
-
-FRAME_BYTES = 64 * 48
-
-
-class Publisher:
-    def __init__(self, world, name):
-        self.notices = world.socket(zmq.XPUB)
-        self.notices.bind(f"ipc://{world.bus}/frame.{name}.sock")
-        self.rings = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET | socket.SOCK_NONBLOCK)
-        self.rings.bind(f"{world.bus}/frame.{name}.ring")
-        self.rings.listen()
-        self.sequence = 0
-        assert self.notices.poll(30_000)
-
-    def notice(self, layout=None, **fields):
-        self.sequence += 1
-        frame = {"frameId": self.sequence, "captureNs": now_ns(), "layout": layout or {"width": 64, "height": 32}}
-        return SCHEMA.Message.new_message(frame=frame, streamId=5, sequence=self.sequence, **fields).to_bytes()
-
-    def serve_ring(self, slot_bytes, sealed):
-        """Announces a frame, and answers a request for the ring if there is one."""
-        self.notices.send(self.notice())
-        try:
-            peer, _ = self.rings.accept()
-        except BlockingIOError:
-            return
-        fds = [os.memfd_create("ring", os.MFD_ALLOW_SEALING) for _ in range(3)]
-        for fd, size in zip(fds, (4096, slot_bytes, slot_bytes), strict=True):
-            os.ftruncate(fd, size)
-            if sealed:
-                fcntl.fcntl(fd, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
-        ring = SCHEMA.Ring.new_message(version=1, id=5, slotCount=2, slotBytes=FRAME_BYTES)
-        with peer:
-            socket.send_fds(peer, [ring.to_bytes()], fds)
-        for fd in fds:
-            os.close(fd)
+from tests.selfdrive.daemon.harness import rig_of
+from tests.selfdrive.daemon.schema_peers import FRAME_BYTES, Publisher
 
 
 def test_rings_that_lie_or_are_unsealed_or_never_come(world):

@@ -1,12 +1,13 @@
 """Calibration while running, across reloads and across runs."""
 
 import math
+import os
 import resource
 
 import pytest
 
-from tests.conftest import wait_until
-from tests.selfdrive.daemon.harness import end, posed_rig, stop
+from tests.conftest import camwarp, wait_until
+from tests.selfdrive.daemon.harness import CAMERA, copy_of, end, now_ns, posed_rig, rig_of, stop, threads_of
 
 PITCH_DEG = 8
 PITCH = math.radians(PITCH_DEG)
@@ -88,6 +89,65 @@ def test_one_left_on_the_bus_holds_from_the_first_tensor_unless_it_was_set_aside
     stop(daemon)
     start(world)
     assert consumer.next(count=5)[-1]["calibration"] == 0
+
+
+def test_a_refused_one_does_not_come_back_at_a_reload(world):
+    daemon = world.daemon(posed_rig())
+    world.camera("a", "--still")
+    consumer = world.consumer("view")
+    world.calibrate("a", 41, PITCH)
+    consumer.next(lambda tensor: tensor["calibration"] == 41)
+    world.calibrate("a", 42, 1e308)  # Finite, but not in degrees.
+    world.status(lambda status: status["rejected"]["calibrations"] == 1)
+    first = tensor_of_new_run(consumer)
+    world.reload(daemon, posed_rig(focal=50))
+    assert first()["calibration"] == 41
+
+
+def test_a_reload_does_not_go_back_to_an_older_one_that_was_left_on_the_bus(world):
+    daemon = world.daemon(posed_rig())
+    world.camera("a", "--still")
+    consumer = world.consumer("view")
+    camwarp("calibrate", "--bus", world.bus, "--camera", "a", "--rpy-deg", "0,1,0")
+    consumer.next(lambda tensor: tensor["calibration"] != 0)
+    world.calibrate("a", 41, PITCH)  # This sender leaves no file.
+    consumer.next(lambda tensor: tensor["calibration"] == 41)
+    world.reload(daemon, posed_rig(focal=50))
+    assert {tensor["calibration"] for tensor in consumer.next(count=30)} == {41}
+
+
+def slow_rig():
+    """Quick to warp, and slow to plan."""
+    camera = f"{CAMERA}, lens: {{model: fisheye, focal: 25, coefficients: [0.01, 0, 0, 0]}}"
+    names = "abcdefgh"
+    cameras = "".join(f"  {name}: {{{camera}, pose: {{rpy_deg: [0, 0, {45 * i}]}}}}\n" for i, name in enumerate(names))
+    sphere = f"{{cameras: {list(names)}, size: [1024, 512], view: {{type: equirect}}, layout: y}}"
+    return f"cameras:\n{cameras}outputs:\n  sphere: {sphere}\n  a_copy: {copy_of('a')}\n"
+
+
+def test_a_slow_plan_holds_up_neither_frames_nor_a_reload(world):
+    daemon = world.daemon(slow_rig())
+    world.camera("a")
+    sphere, copy = world.consumer("sphere"), world.consumer("a_copy")
+    sphere.next()
+    world.calibrate("a", 41, PITCH)
+    copy.next(lambda tensor: tensor["calibration"] == 41)
+    sphere.next(lambda tensor: tensor["calibration"] == 41)
+    world.calibrate("a", 42, 0)
+    sent_ns = now_ns()
+    sphere.next(lambda tensor: tensor["calibration"] == 42)
+    assert sum(t["calibration"] == 41 and t["newest"]["capture_ns"] > sent_ns for t in sphere.tensors()) >= 3
+
+    (builder,) = (task for task in threads_of(daemon) if (task / "comm").read_text() == "plan builder\n")
+    os.setpriority(os.PRIO_PROCESS, int(builder.name), 12)
+    world.calibrate("a", 43, PITCH)
+    wait_until(lambda: ") R " in (builder / "stat").read_text(), "the build to begin")
+    first = tensor_of_new_run(copy)
+    world.reload(daemon, rig_of("a"))
+    first()
+    assert builder.exists()  # It is still at work for the old rig.
+    wait_until(lambda: not builder.exists(), "the old rig to be freed", 90)
+    stop(daemon)
 
 
 GOOD = "camwarp-calibration 1\nfingerprint 1\nid 5\nrpy_rad 0 0.125 0\nend\n"

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.conftest import BIN
-from tests.selfdrive.daemon.harness import CAMERA, copy_of, rig_of, stop
+from tests.selfdrive.daemon.harness import CAMERA, copy_of, rig_of, stop, threads_of
 
 
 def test_systemd_hears_ready_watchdog_reload_and_stopping_without_any_frame(world):
@@ -69,7 +69,7 @@ def test_real_time_settings_hold_or_give_a_warning(world):
     settings = f"settings: {{realtime_priority: 7, cpu_affinity: [{cpu}], lock_memory: true}}"
     daemon = world.daemon(rig_of("a", rest=settings))
     notes = world.status()["notes"]
-    threads = {int(task.name): (task / "comm").read_text() for task in Path(f"/proc/{daemon.pid}/task").iterdir()}
+    threads = {int(task.name): (task / "comm").read_text() for task in threads_of(daemon)}
     for thread, name in threads.items():
         assert os.sched_getaffinity(thread) == {cpu}
         raised = name != "plan builder\n" and "realtime_priority was refused" not in notes
