@@ -147,6 +147,17 @@ def test_recorded_tensors_reach_a_consumer_without_the_daemon_or_its_files(tmp_p
     assert "already holds a log" in camwarp("record", "--bus", bus, "--out", log, status=2).stderr
 
 
+def test_frames_ends_a_loop_in_which_one_camera_never_comes(tmp_path, spawn, bus):
+    rig, log = write_rig(tmp_path, PAIRED_RIG.partition("sets:")[0]), tmp_path / "log"
+    recorder = start_recording(spawn, bus, log, "--with-frames")
+    road_only = ["--config", rig, *paired_inputs(tmp_path, road=3)[:2], "--lossless"]
+    through_daemon(spawn, bus, rig, tmp_path / "live", road_only, ["img"])
+    assert recorder.wait(30) == 0
+    args = [log, "--lossless", "--loop", "--frames", 7]
+    through_daemon(spawn, bus.with_name("other"), rig, tmp_path / "looped", args, ["img"], timeout=30)
+    assert newest(load(tmp_path / "looped", "img")[1], "frame_id") == list(range(7))
+
+
 def test_a_frozen_recorder_delays_nobody_and_a_killed_one_leaves_a_log(tmp_path, spawn, bus):
     log, recorder, _, _ = start_live_run(tmp_path, spawn, bus, "--with-frames")
     recorder.send_signal(signal.SIGSTOP)

@@ -6,6 +6,7 @@ import os
 import socket
 import subprocess
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -78,6 +79,22 @@ def test_video_is_read_over_http(tmp_path):
         assert "404" in camwarp(*args, f"road={url}/gone.mkv", status=2, env=direct).stderr
         server.shutdown()
     np.testing.assert_array_equal(load(tmp_path / "out", "copy")[0], frames)
+
+
+def test_a_v4l2_camera_plays_at_the_rate_asked_for(tmp_path, spawn, bus):
+    library = tmp_path / "camera.so"
+    source = Path(__file__).with_name("v4l2_camera.cpp")
+    subprocess.run(["g++", "-std=c++20", "-shared", "-fPIC", "-o", library, source], check=True)
+    camera = {**os.environ, "LD_PRELOAD": str(library), "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    rig = copying_rig(tmp_path)
+    args = ["--config", rig, "--input", "road=/dev/zero", "--rate", 50, "--frames", 20]
+    through_daemon(spawn, bus, rig, tmp_path / "live", [*args, "--lossless"], ["copy"], env=camera)
+    tensors, metadata = load(tmp_path / "live", "copy")
+    np.testing.assert_array_equal(tensors[:, :48], np.indices((20, 48, 64)).sum(0))
+    np.testing.assert_array_equal(tensors[:, 48:], np.tile([100, 200], (20, 24, 32)))
+    assert newest(metadata, "capture_ns") == [index * 20_000_000 for index in range(20)]
+    copying_rig(tmp_path, size=(32, 32))
+    assert "is 32x32 but /dev/zero is 64x48" in camwarp("replay", *args, "--bus", bus, status=2, env=camera).stderr
 
 
 def test_a_silent_pipe_holds_up_no_other_camera(tmp_path, spawn, bus):

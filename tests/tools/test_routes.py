@@ -143,6 +143,18 @@ def test_a_part_has_the_history_and_calibration_of_the_whole(whole, tmp_path, ar
         np.testing.assert_array_equal(load(tmp_path, output)[0], load(whole / "out", output)[0][first:end])
 
 
+def test_a_late_start_in_video_that_has_its_headers_only_once(whole, route, tmp_path):
+    """As a device's encoder writes it; x265 repeats them at each key frame."""
+    video, start_code = route / f"{ROUTE}--0/fcamera.hevc", b"\0\0\1"
+    units = video.read_bytes().split(start_code)[1:]
+    kept = units[:3] + [unit for unit in units[3:] if unit[0] >> 1 not in (32, 33, 34)]  # VPS, SPS and PPS.
+    assert len(kept) < len(units)
+    video.write_bytes(b"\0" + b"".join(start_code + unit for unit in kept))
+    rig = write_rig(tmp_path, RIG.partition("  img:")[0])  # With no history, the first frames are not decoded.
+    assert camwarp("warp", route, "--config", rig, "--start", 10, "--out", tmp_path / "out").stderr == ""
+    assert_plays(tmp_path / "out", "road", range(10, 36))
+
+
 def test_a_lossless_replay_equals_warp(whole, tmp_path, spawn, bus):
     rig = whole / "rig.yaml"
     through_daemon(spawn, bus, rig, tmp_path / "live", [whole / "route", "--config", rig, "--lossless"])

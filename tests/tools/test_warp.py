@@ -193,6 +193,13 @@ def test_a_late_start_has_the_history_of_the_whole_run(tmp_path):
     assert "past the end" in camwarp(*args, tmp_path / "none", "--start", 20, status=2).stderr
 
 
+def test_frames_ends_an_endless_camera_whose_partner_has_fewer(tmp_path):
+    args = ["warp", "--config", write_rig(tmp_path), *paired_inputs(tmp_path, road=3)[:2], "--input", "wide=-"]
+    with open("/dev/zero") as endless:
+        camwarp(*args, "--frames", 5, "--out", tmp_path, stdin=endless, timeout=30)
+    assert len(load(tmp_path, "img")[0]) == 3
+
+
 def test_an_interrupted_run_leaves_nothing(tmp_path, spawn):
     out = tmp_path / "out"
     process = spawn(

@@ -27,9 +27,10 @@ struct RecordedFrame {
   Picture picture;  // Of the source's size and in its cameras' colours; NV12, NV21 or I420.
 };
 
-// No frame of the source follows, unless the recording loops, so nothing need wait for one.
+// No frame of the source follows, so nothing need wait for one.
 struct SourceEnd {
   int source = 0;
+  bool resumes = false;  // It is back in the next pass of a loop.
 };
 
 // A calibration holds for the frames that follow it. Its id is the same wherever the recording is started.

@@ -54,6 +54,9 @@ class FirstFrames final : public RecordingWrapper {
     if (ended_source_) return *std::exchange(ended_source_, std::nullopt);
     while (std::ranges::any_of(left_, [](int64_t left) { return left > 0; })) {
       std::optional<RecordedItem> item = inner().next();
+      if (const auto* end = item ? std::get_if<SourceEnd>(&*item) : nullptr; end != nullptr && !end->resumes) {
+        left_[static_cast<size_t>(end->source)] = 0;
+      }
       const RecordedFrame* frame = frame_of(item);
       if (frame == nullptr || frame->warm_up) return item;
       int64_t& left = left_[static_cast<size_t>(frame->source)];
@@ -82,10 +85,18 @@ class Looped final : public RecordingWrapper {
 
   std::optional<RecordedItem> next() override {
     while (!stop_signalled()) {
+      if (!absent_.empty()) {
+        const SourceEnd end{absent_.back()};
+        absent_.pop_back();
+        return end;
+      }
       std::optional<RecordedItem> item = pass_ == 0 ? next_of_first_pass() : next_of_later_pass();
       if (!item) {
         if (!capture_.known) break;
-        ++pass_;
+        if (pass_++ == 0) {
+          absent_ = sources();
+          std::erase_if(absent_, [&](int source) { return ids_[static_cast<size_t>(source)].known; });
+        }
         position_ = 0;
         if (kept_bytes_ > kMaxKeptBytes) later_ = open_();
       } else if (RecordedFrame* frame = frame_of(item)) {
@@ -98,6 +109,7 @@ class Looped final : public RecordingWrapper {
         if (calibration->from_capture_ns != kAtOnce) calibration->from_capture_ns += shift_ns(capture_);
         return item;
       } else {
+        std::get<SourceEnd>(*item).resumes = true;
         return item;
       }
     }
@@ -147,6 +159,7 @@ class Looped final : public RecordingWrapper {
   size_t position_ = 0;
   int64_t pass_ = 0;
   std::vector<Range<uint64_t>> ids_;
+  std::vector<int> absent_;  // Sources that had no frame in the first pass, and whose end is yet to be told.
   Range<int64_t> capture_, play_;
 };
 

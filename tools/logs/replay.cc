@@ -119,7 +119,7 @@ class FramePlayer {
       } else if (const auto* end = std::get_if<SourceEnd>(&*item)) {
         // Partners stop waiting for it. In a loop it will be back, and a consumer must not take this for the end.
         auto& publisher = streams_[static_cast<size_t>(end->source)].publisher;
-        if (publisher && !options_.input.loop) static_cast<void>(publisher->finish({}));
+        if (publisher && !end->resumes) static_cast<void>(publisher->finish({}));
       } else if (const auto& frame = std::get<RecordedFrame>(*item);
                  !frame.warm_up && streams_[static_cast<size_t>(frame.source)].publisher) {
         if (publish(frame, pacer, stamp_now)) on_frame();
