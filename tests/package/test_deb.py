@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sysconfig
@@ -11,7 +12,9 @@ import numpy as np
 import pytest
 
 from tests.conftest import ROOT, camwarp, wait_until
+from tests.package.debian_machine import DebianMachine
 from tests.package.debian_root import DebianRoot
+from tests.virtual_machine import needs_x86_64
 from tools.build.layout import VERSION
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(1800)]
@@ -24,6 +27,17 @@ outputs:
 """
 INPUT = "--input road=/srv/road.nv12"
 LATER_PACKAGES = "g++ pkgconf pocl-opencl-icd python3-minimal libpython3-stdlib"
+# As docs/deployment.md has a camera's unit. It starts first, so the bus must be there without the daemon.
+CAMERA_UNIT = f"""[Unit]
+Before=camwarpd.service
+[Service]
+Type=exec
+ExecStart=/usr/bin/camwarp replay --config /etc/camwarp/rig.yaml --loop --rate 5 {INPUT}
+User=outsider
+SupplementaryGroups=camwarp
+ProtectSystem=strict
+ReadWritePaths=/run/camwarp
+"""
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +50,7 @@ def root(tmp_path_factory):
         (package,) = ROOT.glob(f"dist/camwarp_{VERSION}_*.deb")
         shutil.copy(package, root.folder / "srv/camwarp.deb")
         np.random.default_rng(1).integers(0, 256, (40, 360, 320), np.uint8).tofile(root.folder / "srv/road.nv12")
-        root.download("/srv/camwarp.deb", *LATER_PACKAGES.split())
+        root.download("/srv/camwarp.deb", "kmod", *LATER_PACKAGES.split())
         root.boot()
         root.run("apt-get install -y /srv/camwarp.deb; useradd -m -G camwarp member; useradd -m outsider")
         yield root
@@ -52,6 +66,19 @@ def service(root):
     root.run("systemd-run --unit camera --uid member camwarp replay --config /etc/camwarp/rig.yaml --loop " + INPUT)
     yield root
     print(root.run("systemctl stop camera; journalctl -u camwarpd -n 30 -o cat", status=None))
+
+
+@pytest.fixture
+def machine(root, tmp_path):
+    """Booted, with the service and a camera enabled."""
+    root.run("apt-get install -y kmod")
+    (root.folder / "etc/camwarp/rig.yaml").write_text(RIG + "settings: {realtime_priority: 20, lock_memory: true}\n")
+    machine = DebianMachine(root, tmp_path, {"camwarpd.service": None, "camera.service": CAMERA_UNIT})
+    try:
+        machine.boot()
+        yield machine
+    finally:
+        machine.remove()
 
 
 def restart(root, rig):
@@ -105,6 +132,34 @@ def test_the_main_job_runs_on_the_packages_dependencies_alone(root, tmp_path):
     assert '"daemon":"running"' in root.run("camwarp status --json", status=1)
     assert root.run(f"stat -c %U /proc/{unit(root)['MainPID']}").strip() == "camwarp"
     assert_main_job_equals_the_reference(root, tmp_path)
+
+
+@needs_x86_64
+def test_on_a_machine_of_its_own_it_boots_with_its_limits_and_survives_a_power_cut(machine):
+    report = status(machine)
+    pid = report["pid"]
+    assert report["warnings"] == [] and unit(machine)["NRestarts"] == "0"
+    assert re.search(r"SCHED_FIFO\n.*: 20\n", machine.run(f"chrt -p {pid}"))
+    assert re.search(r"VmLck:\s+[1-9]", machine.run(f"cat /proc/{pid}/status"))
+
+    # The GPU's driver loads after the daemon has started, as it may at boot.
+    machine.run("modprobe vgem; true </dev/vda")
+    as_the_service = "echo $$ >/sys/fs/cgroup/system.slice/camwarpd.service/cgroup.procs; "
+    machine.run(as_the_service + "true <>/dev/dri/card0")
+    assert "not permitted" in machine.run(as_the_service + "true </dev/vda", status=2)
+
+    machine.run(f"kill -STOP {pid}")
+    status(machine, lambda report: report["healthy"] and report["pid"] != pid)
+    assert "Watchdog timeout" in machine.run("journalctl -u camwarpd -o cat")
+
+    machine.run("camwarp calibrate --camera road --rpy-deg 0,3,0", "member")
+    machine.run("until test -e /var/lib/camwarp/road.calibration; do sleep 0.2; done")
+    # The writer's last step, after the rename, is to sync the folder.
+    machine.run("while grep -qs '^State:.[DR]' $(grep -l 'state writer' /proc/*/task/*/status); do sleep 0.2; done")
+    machine.cut_power()
+    machine.boot()
+    calibration = status(machine)["cameras"][0]["calibration"]
+    assert calibration["state"] == "saved" and calibration["rpy_deg"] == pytest.approx([0, 3, 0])
 
 
 def test_opencl_works_in_the_sandbox(root, tmp_path):
