@@ -94,9 +94,10 @@ tests = [
     if (sources := layout.sources_in(f"tests/{room}"))
 ]
 tests += [program(source.stem, [source], core) for source in layout.sources_in("tests/programs")]
-tests += env.Program(
-    f"{out}/lib/test_opencl_driver.so", objects(layout.sources_in("tests/opencl_driver")), LINKFLAGS=["-shared"]
-)
+tests += [
+    env.Program(f"{out}/lib/test_{driver}.so", objects(layout.sources_in(f"tests/{driver}")), LINKFLAGS=["-shared"])
+    for driver in ("opencl_driver", "v4l2_driver")
+]
 
 opencv = variants.opencv_prefix()
 bench = env.Program(

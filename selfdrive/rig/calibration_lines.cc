@@ -132,7 +132,8 @@ struct HuginFile {
   void read_crop(size_t image, CalibratedCamera& camera) const {
     const Line& line = images[image];
     // PanoTools measures the field and centre from a `C` crop, and Hugin from the whole image.
-    if (own_word(image, "C")) refuse("{}:{}: a `C` crop is ambiguous; save the project again in Hugin", name, line.number);
+    if (own_word(image, "C"))
+      refuse("{}:{}: a `C` crop is ambiguous; save the project again in Hugin", name, line.number);
     const std::optional<std::string_view> word = own_word(image, "S");
     if (!word) return;
     std::vector<int> edges;  // Left, right, top, bottom.

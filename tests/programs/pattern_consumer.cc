@@ -55,12 +55,12 @@ void print(const Tensor& tensor, bool correct, uint64_t count, const std::string
                        source.camera, source.history, source.stream_id, source.frame_id, source.capture_ns,
                        info.publish_ns - source.publish_ns);
   };
-  fmt::print(
-      R"({{"count":{},"correct":{},"hash":{},"run":{},"stream":{},"set":{},"calibration":{},"missing":{},)"
-      R"("sources":{},"geometry":{}}})"
-      "\n",
-      count, correct, hash_bytes(tensor.bytes), info.run_id, info.stream_id, info.set_number, info.calibrations[0].id,
-      json_array(info.missing_cameras, json_string), json_array(info.sources, source_json), geometry);
+  fmt::print(R"({{"count":{},"correct":{},"hash":{},"run":{},"stream":{},"set":{},"calibration":{},"missing":{},)"
+             R"("sources":{},"geometry":{}}})"
+             "\n",
+             count, correct, hash_bytes(tensor.bytes), info.run_id, info.stream_id, info.set_number,
+             info.calibrations[0].id, json_array(info.missing_cameras, json_string),
+             json_array(info.sources, source_json), geometry);
   std::fflush(stdout);
 }
 
@@ -85,8 +85,8 @@ int run(int argc, char** argv) {
     if (!subscriber.receive(tensor, Timeout(1000))) continue;
     const bool correct = is_correct(tensor);
     if (++count % sample == 0 || !correct) {
- print(tensor, correct, count, daemon ? geometry_json(*daemon, tensor.info) : "null");
-}
+      print(tensor, correct, count, daemon ? geometry_json(*daemon, tensor.info) : "null");
+    }
   }
   return 0;
 }

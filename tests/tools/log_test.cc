@@ -13,7 +13,9 @@ class Log : public testing::Test {
  protected:
   ~Log() override { std::filesystem::remove_all(folder_); }
 
-  static std::vector<uint8_t> pixels(uint64_t id) { return std::vector<uint8_t>(kLayout.end(), static_cast<uint8_t>(id)); }
+  static std::vector<uint8_t> pixels(uint64_t id) {
+    return std::vector<uint8_t>(kLayout.end(), static_cast<uint8_t>(id));
+  }
 
   // A chunk for each frame. Returns the file, and notes where each frame's chunk ends.
   std::vector<uint8_t> write_frames(uint64_t count) {
@@ -109,7 +111,9 @@ TEST(LogQueue, ASlowDiskCostsFramesBeforeTensorsAndIsMarked) {
   std::string order;
   while (const auto entry = queue.pop({})) {
     const auto* gap = std::get_if<LogGap>(&entry->record);
-    order += gap != nullptr ? describe(*gap) + "; " : std::holds_alternative<LoggedFrame>(entry->record) ? "frame; " : "tensor; ";
+    order += gap != nullptr                                       ? describe(*gap) + "; "
+             : std::holds_alternative<LoggedFrame>(entry->record) ? "frame; "
+                                                                  : "tensor; ";
   }
   EXPECT_EQ(order, "frame; frame; frame; 7 frames of road (slow disk); tensor; 2 tensors of img (slow disk); ");
 }

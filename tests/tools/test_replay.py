@@ -6,12 +6,11 @@ import os
 import socket
 import subprocess
 import threading
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-from tests.conftest import camwarp, wait_until
+from tests.conftest import BIN, camwarp, wait_until
 from tests.tools.recordings import (
     assert_same_tensors,
     copying_rig,
@@ -82,9 +81,7 @@ def test_video_is_read_over_http(tmp_path):
 
 
 def test_a_v4l2_camera_plays_at_the_rate_asked_for(tmp_path, spawn, bus):
-    library = tmp_path / "camera.so"
-    source = Path(__file__).with_name("v4l2_camera.cpp")
-    subprocess.run(["g++", "-std=c++20", "-shared", "-fPIC", "-o", library, source], check=True)
+    library = BIN.parent / "lib/test_v4l2_driver.so"
     camera = {**os.environ, "LD_PRELOAD": str(library), "ASAN_OPTIONS": "verify_asan_link_order=0"}
     rig = copying_rig(tmp_path)
     args = ["--config", rig, "--input", "road=/dev/zero", "--rate", 50, "--frames", 20]

@@ -54,11 +54,16 @@ def test_a_stopped_cameras_part_is_border_and_the_mask_says_so(world):
                 each.send([100 if each is a else 200] * FRAME_BYTES, capture_ns=capture_ns)
 
         def reported():
-            return {t["set"]: t["geometry"] for t in consumer.tensors()[seen:] if t["missing"] == missing and t["calibration"] == calibration}
+            return {
+                t["set"]: t["geometry"]
+                for t in consumer.tensors()[seen:]
+                if t["missing"] == missing and t["calibration"] == calibration
+            }
 
         seen = len(consumer.tensors())
         tensor = reader.next(
-            publish, lambda t: t["missingCameras"] == missing and t["calibrations"][0]["id"] == calibration and reported()
+            publish,
+            lambda t: t["missingCameras"] == missing and t["calibrations"][0]["id"] == calibration and reported(),
         )
         geometry = reported().popitem()[1]
         mask = np.array(list(geometry["mask"])).reshape(24, 56) == "1"

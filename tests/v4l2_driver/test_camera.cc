@@ -1,6 +1,5 @@
 // A stand-in for a 64x48 YUYV webcam, to be preloaded. It answers V4L2's calls on whichever device they are made.
 // Frame n, taken at n / rate, has luma x + y + n, U 100 and V 200.
-// test_replay.py compiles it. Its suffix keeps it out of tools_test, whose ioctl() it would replace.
 
 #include <linux/videodev2.h>
 #include <sys/mman.h>
