@@ -65,7 +65,8 @@ void AtomicFile::write_at(size_t offset, const void* data, size_t size) {
 }
 
 void AtomicFile::commit() {
-  if (::fsync(fd_.get()) != 0 || ::rename(partial_path_.c_str(), path_.c_str()) != 0) {
+  if (::ftruncate(fd_.get(), static_cast<off_t>(size_)) != 0 || ::fsync(fd_.get()) != 0 ||
+      ::rename(partial_path_.c_str(), path_.c_str()) != 0) {
     throw_errno("cannot write " + path_.string());
   }
   fd_ = {};

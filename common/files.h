@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <filesystem>
 #include <span>
@@ -25,6 +26,9 @@ class AtomicFile {
   void append(std::string_view text);
   // Replaces bytes already appended, such as a header that holds a count.
   void overwrite(size_t offset, std::string_view text);
+  // An append that fails leaves size() as it was, and commit() keeps only that much.
+  size_t size() const { return size_; }
+  void cut_to(size_t size) { size_ = std::min(size_, size); }
   void commit();
 
  private:

@@ -18,6 +18,20 @@ struct FramePublisher::Impl {
     return message;
   }
 
+  Calibration& attach(const Calibration& calibration) {
+    check(calibration);
+    std::vector<Calibration>& attached = message.frame.calibrations;
+    auto place = std::ranges::find(attached, calibration.camera, &Calibration::camera);
+    if (place == attached.end()) {
+      if (attached.size() == kMaxCameras)
+        refuse("a frame can carry the calibrations of {} cameras at most", kMaxCameras);
+      place = attached.emplace(place);
+    }
+    *place = calibration;
+    place->publish_ns = boottime_ns();
+    return *place;
+  }
+
   StreamWriter writer;
   Message message{.kind = Message::Kind::kFrame};
 };
@@ -49,21 +63,16 @@ void FramePublisher::publish_slot(int slot, const FrameInfo& info) {
 }
 
 uint64_t FramePublisher::attach_calibration(const Calibration& calibration) {
-  check(calibration);
-  std::vector<Calibration>& attached = impl_->message.frame.calibrations;
-  auto place = std::ranges::find(attached, calibration.camera, &Calibration::camera);
-  if (place == attached.end()) {
-    if (attached.size() == kMaxCameras) refuse("a frame can carry the calibrations of {} cameras at most", kMaxCameras);
-    place = attached.emplace(place);
-  }
-  *place = calibration;
-  if (place->id == 0) place->id = random_id();
-  place->publish_ns = boottime_ns();
-  return place->id;
+  Calibration& attached = impl_->attach(calibration);
+  if (attached.id == 0) attached.id = random_id();
+  return attached.id;
 }
+
+void FramePublisher::attach_rig_pose(std::string_view camera) { impl_->attach({.camera = std::string(camera)}); }
 
 bool FramePublisher::wait_for_daemon(Timeout timeout) { return impl_->writer.wait_for_readers(timeout); }
 bool FramePublisher::wait_for_room(Timeout timeout) { return impl_->writer.wait_for_room(timeout); }
+bool FramePublisher::wait_until_read(Timeout timeout) { return impl_->writer.wait_until_read(timeout); }
 bool FramePublisher::finish(Timeout timeout) { return impl_->writer.finish(timeout); }
 
 struct FrameSubscriber::Impl {

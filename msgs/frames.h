@@ -44,11 +44,15 @@ class FramePublisher {
   // Sends `calibration` with every frame from now on, in place of an earlier one for its camera. The daemon then has
   // it exactly at the next frame, which is what a replay needs. Returns its id.
   uint64_t attach_calibration(const Calibration& calibration);
+  // Likewise, to put the camera back to its pose in the rig, which tensors name as calibration 0.
+  void attach_rig_pose(std::string_view camera);
 
   // True once a daemon is subscribed, and so is every reader of all frames that has been started.
   [[nodiscard]] bool wait_for_daemon(Timeout timeout);
   // Lossless: true once, besides, they have all finished with the slot that begin() would take.
   [[nodiscard]] bool wait_for_room(Timeout timeout);
+  // Lossless: true once they have finished with every frame.
+  [[nodiscard]] bool wait_until_read(Timeout timeout);
   // Marks the end of the stream. True once those readers have seen it and, if lossless, finished with every frame.
   // May be called again to go on waiting.
   [[nodiscard]] bool finish(Timeout timeout);

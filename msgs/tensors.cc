@@ -133,8 +133,11 @@ SetSubscriber::SetSubscriber(std::vector<TensorSubscriber> members)
   if (members_.empty()) refuse("a set needs at least one output");
 }
 
-// The member whose head can no longer find its partners, if the heads are not all of one set number.
+// A member whose head has grown old while it waited, or can no longer find its partners.
 std::optional<size_t> SetSubscriber::straggler() const {
+  for (size_t i = 0; i < heads_.size(); ++i) {
+    if (members_[i].impl_->reader.is_stale(heads_[i].info.publish_ns, heads_[i].info.lossless)) return i;
+  }
   const TensorInfo& first = heads_[0].info;
   for (size_t i = 1; i < heads_.size(); ++i) {
     const TensorInfo& other = heads_[i].info;
@@ -151,12 +154,6 @@ std::optional<size_t> SetSubscriber::straggler() const {
 bool SetSubscriber::receive(std::vector<Tensor>& tensors, Timeout timeout) {
   const Deadline deadline(timeout);
   tensors.resize(members_.size());
-  // Heads kept from a call that timed out may have grown old since.
-  for (size_t i = 0; i < members_.size(); ++i) {
-    if (has_head_[i] && members_[i].impl_->reader.is_stale(heads_[i].info.publish_ns, heads_[i].info.lossless)) {
-      drop_head(i);
-    }
-  }
   for (int late_rounds = 0; late_rounds <= kMaxSlots; late_rounds += deadline.left() == Timeout() ? 1 : 0) {
     for (size_t i = 0; i < members_.size(); ++i) {
       if (!has_head_[i] && !members_[i].receive(heads_[i], deadline.left())) {

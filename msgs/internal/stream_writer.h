@@ -30,6 +30,7 @@ class StreamWriter {
 
   bool wait_for_readers(Timeout timeout) { return wait_until(0, false, timeout); }
   bool wait_for_room(Timeout timeout);
+  bool wait_until_read(Timeout timeout) { return wait_until(sequence_, false, timeout); }
   bool finish(Timeout timeout);
   int fd() const { return notices_.fd(); }
 

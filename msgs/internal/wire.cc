@@ -80,10 +80,13 @@ void encode_frame(const Message::Frame& frame, wire::Frame::Builder out) {
   for (unsigned i = 0; i < calibrations.size(); ++i) encode(frame.calibrations[i], calibrations[i]);
 }
 
-void decode_pose(wire::Calibration::Reader in, Calibration& calibration) {
+void decode_pose(wire::Calibration::Reader in, Calibration& calibration, bool in_frame) {
   decode(in, calibration);
   check(calibration);
-  if (calibration.id == 0) refuse("the calibration for camera \"{:.80}\" has no id", calibration.camera);
+  // An id that was only forgotten must not pass for a return to the rig's pose.
+  const bool is_rig_pose = in_frame && calibration.rpy_rad == std::array<double, 3>{} && !calibration.position_m;
+  if (calibration.id == 0 && !is_rig_pose)
+    refuse("the calibration for camera \"{:.80}\" has no id", calibration.camera);
 }
 
 void decode_frame(wire::Frame::Reader in, Message::Frame& frame) {
@@ -96,7 +99,8 @@ void decode_frame(wire::Frame::Reader in, Message::Frame& frame) {
     refuse("a frame has {} calibrations, past the limit of {} cameras", calibrations.size(), kMaxCameras);
   }
   frame.calibrations.resize(calibrations.size());
-  for (unsigned i = 0; i < calibrations.size(); ++i) decode_pose(calibrations[i], frame.calibrations[i]);
+  for (unsigned i = 0; i < calibrations.size(); ++i)
+    decode_pose(calibrations[i], frame.calibrations[i], /*in_frame=*/true);
 }
 
 Kind decode_body(wire::Message::Reader in, Message& message) {
@@ -110,7 +114,7 @@ Kind decode_body(wire::Message::Reader in, Message& message) {
     case wire::Message::END_OF_STREAM:
       return Kind::kEndOfStream;
     case wire::Message::CALIBRATION:
-      decode_pose(in.getCalibration(), message.calibration);
+      decode_pose(in.getCalibration(), message.calibration, /*in_frame=*/false);
       return Kind::kCalibration;
     case wire::Message::STATUS:
       decode(in.getStatus(), message.status);

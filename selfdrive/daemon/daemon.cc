@@ -123,8 +123,7 @@ class Daemon {
     const int64_t now_ns = boottime_ns();
     watchdog_.feed_if_due(now_ns);
     if (waits_.is_ready(status_.fd())) status_.serve();
-    if (next_ && !is_planner_busy()) finish_reload();
-    if (!next_ && !is_planner_busy() && std::exchange(is_reload_wanted_, false)) begin_reload();
+    if (!is_planner_busy()) advance_reload();
     if (now_ns < status_due_ns_) return;
 
     status_ns_ = now_ns;
@@ -182,12 +181,27 @@ class Daemon {
     if (!old_) pipeline.settle();
   }
 
-  // The old rig runs on while the new one is planned. Its backend is the one in use: ranking would fork.
+  // The old rig runs on while the planner reads the new one, and then while it plans it.
+  void advance_reload() {
+    try {
+      if (const std::exception_ptr error = planner_ ? planner_->take_error() : nullptr) std::rethrow_exception(error);
+      if (next_rig_) return plan_reload(*std::exchange(next_rig_, std::nullopt));
+    } catch (const std::exception& error) {
+      refuse_reload(error);
+    }
+    if (next_) finish_reload();
+    if (!is_planner_busy() && std::exchange(is_reload_wanted_, false)) begin_reload();
+  }
+
+  // The backend is the one in use, since ranking would fork.
   void begin_reload() {
     notify_reloading();
+    planner_job_ = [this, backend = run_->pipeline->backend().name()] {
+      Rig rig = load_rig(options_.config);
+      if (backend.starts_with("opencl")) next_backend_ = open_backend(rig, backend, backend_options(options_)).backend;
+      next_rig_ = std::move(rig);
+    };
     try {
-      const Rig rig = load_rig(options_.config);
-      prepare(rig, open_backend(rig, run_->pipeline->backend().name(), backend_options(options_)).backend);
       if (!planner_) planner_.emplace("rig planner", [this] { planner_job_(); }, [this] { doorbell_.ring(); });
       planner_->start();
     } catch (const std::exception& error) {
@@ -195,14 +209,14 @@ class Daemon {
     }
   }
 
+  void plan_reload(const Rig& rig) {
+    // The CPU backend is opened here, so that its threads inherit this thread's priority.
+    if (!next_backend_) next_backend_ = open_backend(rig, run_->pipeline->backend().name()).backend;
+    prepare(rig, std::move(next_backend_));
+    planner_->start();
+  }
+
   void finish_reload() {
-    if (const std::exception_ptr error = planner_->take_error()) {
-      try {
-        std::rethrow_exception(error);
-      } catch (const std::exception& failure) {
-        return refuse_reload(failure);
-      }
-    }
     try {
       switch_to_next();
     } catch (const InputError& error) {
@@ -222,6 +236,7 @@ class Daemon {
 
   void refuse_reload(const std::exception& error) {
     next_.reset();
+    next_backend_.reset();
     reload_error_ = fmt::format("the rig was not reloaded, and the old one runs on: {}", error.what());
     problem_log_.announce(reload_error_);
     notify_ready();
@@ -277,6 +292,7 @@ class Daemon {
   int64_t retry_ns_ = kNever;
 
   // The planner's, while it is busy.
+  std::optional<Rig> next_rig_;
   std::unique_ptr<Run> next_;
   std::unique_ptr<Backend> next_backend_;
   std::unique_ptr<Run> old_;

@@ -180,7 +180,7 @@ bool Health::is_out_of_step(const std::vector<int>& sources) const {
 }
 
 // No rate is built in: a slow camera is given three of its own intervals.
-int64_t Health::silence_limit_ns(int source) const { return std::max(kNsPerSecond, 3 * inputs_[source].interval_ns); }
+int64_t Health::silence_limit_ns(int source) const { return std::max(kNsPerSecond, 3 * inputs_[source].period_ns); }
 
 double Health::rate_hz(uint64_t count, int64_t now_ns) const {
   return now_ns > since_ns_ ? static_cast<double>(count) * kNsPerSecond / static_cast<double>(now_ns - since_ns_) : 0;

@@ -45,7 +45,9 @@ void Inputs::pull(const WaitSet& waits, Pipeline& pipeline,
       const bool is_new_stream = frame->info.stream_id != input.last.stream_id;
       has_new_stream |= is_new_stream;
       if (is_new_stream) input.acknowledged = 0;
-      input.interval_ns = is_new_stream ? 0 : arrival_ns - input.arrival_ns;
+      const int64_t interval_ns = is_new_stream ? 0 : arrival_ns - input.arrival_ns;
+      input.period_ns = input.interval_ns == 0 ? interval_ns : std::min(interval_ns, input.interval_ns);
+      input.interval_ns = interval_ns;
       input.arrival_ns = arrival_ns;
       input.last = frame->info;
       input.layout = frame->layout;

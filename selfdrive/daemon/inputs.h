@@ -20,6 +20,7 @@ class Inputs {
     FrameLayout layout;  // Likewise; of size 0 before the first.
     int64_t arrival_ns = 0;
     int64_t interval_ns = 0;  // Between the last two arrivals.
+    int64_t period_ns = 0;    // The shorter of the last two intervals, so that one long hang does not count.
     uint64_t acknowledged = 0;
     bool is_absent = false;  // Nobody publishes it.
   };

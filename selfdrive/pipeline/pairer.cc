@@ -112,6 +112,14 @@ bool Pairer::holds(Pace pace) const {
   return std::ranges::any_of(lanes_, [&](const Lane& lane) { return lane.count > 0 && lane.front().pace == pace; });
 }
 
+bool Pairer::is_awaited(int lane, int64_t capture_ns) const {
+  return lanes_[lane].count == 0 && std::ranges::all_of(lanes_, [&](const Lane& other) {
+           if (other.count == 0) return true;
+           const auto [early_ns, late_ns] = std::minmax({other.front().capture_ns(), capture_ns});
+           return distance_ns(late_ns, early_ns) <= tolerance_ns_;
+         });
+}
+
 Pairer::Heads Pairer::gather_heads(int64_t now_ns) {
   Heads heads;
   retry_ns_ = kNever;

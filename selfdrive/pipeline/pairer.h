@@ -78,6 +78,8 @@ class Pairer {
   bool has_room(int lane) const { return lanes_[lane].count < kDepth; }
   const QueuedFrame* oldest(int lane) const { return lanes_[lane].count > 0 ? &lanes_[lane].front() : nullptr; }
   bool holds(Pace pace) const;
+  // Whether a frame of `lane` with this time would go with the oldest frame of every lane that has one.
+  bool is_awaited(int lane, int64_t capture_ns) const;
 
  private:
   struct Lane : LaneSpec {

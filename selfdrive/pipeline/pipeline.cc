@@ -94,7 +94,9 @@ struct Pipeline::Impl {
     if (restarted) {
       ++ledger.stats.restarts;
       for_each_reader(source, [&](Group& group, int lane) {
-        if (pace != Pace::kLive) run(group, now_ns, /*flush=*/true);
+        // A partner that restarted a moment ago is waiting for this very frame.
+        if (pace != Pace::kLive && !group.pairer().is_awaited(lane, info.capture_ns))
+          run(group, now_ns, /*flush=*/true);
         group.restart(lane);
       });
       if (info.stream_id != last.stream_id) backend->forget_buffers();

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <csignal>
 #include <cstdio>
 #include <deque>
 
@@ -105,7 +106,7 @@ class Listener {
     bool timed_out = false;
     try {
       timed_out = !listen();
-    } catch (const InputError&) {
+    } catch (const std::exception&) {
       if (total_.count() > 0) finish();
       throw;
     }
@@ -204,11 +205,11 @@ class Listener {
   }
 
   void finish() {
+    for (TensorFiles& files : files_) files.commit();
     uint64_t dropped = subscriber_.unpaired();
     for (const TensorSubscriber& member : subscriber_.members()) dropped += member.counts().dropped();
     say(fmt::format("{}: {} tensors{}, {} dropped", name_, total_.count(), total_.describe(), dropped));
-    for (TensorFiles& files : files_) {
-      files.commit();
+    for (const TensorFiles& files : files_) {
       if (files.count() > 0) say(fmt::format("saved {}", files.npy_path().string()));
     }
   }
@@ -248,6 +249,8 @@ int run(int argc, char** argv) {
     if (std::ranges::count(options.outputs, output) > 1) refuse("the output \"{}\" is named twice", output);
   }
   catch_stop_signals();
+  // Ctrl-C also ends a `tee` that reads our output, and that must not cost the files.
+  if (!options.out.empty()) std::signal(SIGPIPE, SIG_IGN);
   return Listener(options).run();
 }
 

@@ -7,6 +7,7 @@
 #include "common/stop_signal.h"
 #include "selfdrive/pipeline/open_backend.h"
 #include "selfdrive/pipeline/pipeline.h"
+#include "tools/logs/start.h"
 
 namespace camwarp {
 
@@ -40,7 +41,7 @@ struct OfflineRun::Impl final : TensorSink {
   }
 
   void publish(int tensor, TensorInfo& info) override {
-    if (is_warm_up(info)) return;
+    if (!sets.keeps(info, !is_warm_up(info))) return;
     info.sequence = ++made_counts[static_cast<size_t>(tensor)];
     made.push_back({info, std::exchange(in_making[static_cast<size_t>(tensor)], {})});
   }
@@ -86,6 +87,7 @@ struct OfflineRun::Impl final : TensorSink {
   std::vector<uint64_t> made_counts;
   std::vector<uint64_t> sequences;     // By source.
   std::vector<uint64_t> last_warm_up;  // By source: the sequence number of its last warm-up frame.
+  WholeSets sets;
   int64_t frames = 0;
   bool ended = false;
   Pipeline pipeline;

@@ -32,10 +32,13 @@ bool RecordedTensors::is_done() const {
 std::optional<LoggedTensor> RecordedTensors::next_record() {
   for (std::optional<LogRecord> record; !is_done() && (record = log_.next());) {
     if (const auto* gap = std::get_if<LogGap>(&*record); gap != nullptr && !gap->of_frames) unrecorded_ += gap->count;
+    if (const auto* rig = std::get_if<RunningRig>(&*record))
+      rig_changed_ |= rig_text(*rig) != rig_text(log_.first_rig());
     auto* tensor = std::get_if<LoggedTensor>(&*record);
     if (tensor == nullptr) continue;
     Output& output = outputs_.try_emplace(tensor->info.output, Output{outputs_.size()}).first->second;
-    if (!start_.reached(output.index, tensor->info.publish_ns) || output.taken == max_count_) continue;
+    const bool has_started = sets_.keeps(tensor->info, start_.reached(output.index, tensor->info.publish_ns));
+    if (!has_started || output.taken == max_count_) continue;
     ++output.taken;
     return std::move(*tensor);
   }
@@ -47,6 +50,12 @@ std::optional<LoggedTensor> RecordedTensors::next_record() {
 
 bool RecordedTensors::next(Tensor& tensor) {
   while (std::optional<LoggedTensor> record = next_record()) {
+    if (rig_changed_ && !std::exchange(change_reported_, true)) {
+      log_.reader().problems().report(
+          "the daemon's rig changed during {}: outputs may change there, and new ones are not saved. Name a later "
+          "segment file to get that rig's alone.",
+          log_.reader().name());
+    }
     if (std::optional<std::vector<uint8_t>> bytes = log_.reader().read(*record)) {
       tensor = {std::move(record->info), std::move(*bytes)};
       return true;

@@ -33,9 +33,12 @@ class RecordedTensors {
 
   LogWindow log_;
   StartFinder start_;
+  WholeSets sets_;
   int64_t max_count_;
   std::map<std::string, Output> outputs_;
   uint64_t unrecorded_ = 0;
+  bool rig_changed_ = false;
+  bool change_reported_ = false;
 };
 
 // Whether `path` is a camwarp log that was recorded without --with-frames.

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <condition_variable>
 #include <deque>
+#include <set>
 #include <thread>
 
 #include "common/error.h"
@@ -85,18 +86,20 @@ class Looped final : public RecordingWrapper {
 
   std::optional<RecordedItem> next() override {
     while (!stop_signalled()) {
-      if (!absent_.empty()) {
-        const SourceEnd end{absent_.back()};
-        absent_.pop_back();
-        return end;
+      if (!before_pass_.empty()) {
+        RecordedItem item = std::move(before_pass_.back());
+        before_pass_.pop_back();
+        return item;
       }
       std::optional<RecordedItem> item = pass_ == 0 ? next_of_first_pass() : next_of_later_pass();
       if (!item) {
         if (!capture_.known) break;
         if (pass_++ == 0) {
-          absent_ = sources();
-          std::erase_if(absent_, [&](int source) { return ids_[static_cast<size_t>(source)].known; });
+          for (const int source : sources()) {
+            if (!ids_[static_cast<size_t>(source)].known) before_pass_.emplace_back(SourceEnd{source});
+          }
         }
+        for (const std::string& camera : calibrated_) before_pass_.emplace_back(Calibration{.camera = camera});
         position_ = 0;
         if (kept_bytes_ > kMaxKeptBytes) later_ = open_();
       } else if (RecordedFrame* frame = frame_of(item)) {
@@ -106,6 +109,7 @@ class Looped final : public RecordingWrapper {
         frame->play_ns += shift_ns(play_);
         return item;
       } else if (auto* calibration = std::get_if<Calibration>(&*item)) {
+        calibrated_.insert(calibration->camera);
         if (calibration->from_capture_ns != kAtOnce) calibration->from_capture_ns += shift_ns(capture_);
         return item;
       } else {
@@ -159,7 +163,8 @@ class Looped final : public RecordingWrapper {
   size_t position_ = 0;
   int64_t pass_ = 0;
   std::vector<Range<uint64_t>> ids_;
-  std::vector<int> absent_;  // Sources that had no frame in the first pass, and whose end is yet to be told.
+  std::set<std::string> calibrated_;       // These cameras begin each pass with the rig's pose again.
+  std::vector<RecordedItem> before_pass_;  // That, and the ends of sources that never have a frame.
   Range<int64_t> capture_, play_;
 };
 

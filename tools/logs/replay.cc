@@ -73,6 +73,11 @@ std::optional<double> speed_of(const ReplayOptions& options, const Recording& re
   return options.speed.value_or(1);
 }
 
+void attach_to(FramePublisher& publisher, const Calibration& calibration) {
+  if (calibration.id == 0) return publisher.attach_rig_pose(calibration.camera);
+  publisher.attach_calibration(calibration);
+}
+
 // Plays one recording into the streams that the daemon reads.
 class FramePlayer {
  public:
@@ -112,6 +117,10 @@ class FramePlayer {
   template <typename OnFrame>
   void play(bool stamp_now, OnFrame on_frame) {
     for (Stream& stream : streams_) wait_for_daemon(stream);
+    // A log or route brings its own calibrations, so the daemon's last one must not hold until the first of them.
+    if (!options_.input.path.empty()) {
+      for (const RigCamera& camera : rig_.cameras) attach({.camera = camera.name});
+    }
     Pacer pacer(speed_of(options_, *recording_), recording_->period_ns());
     for (std::optional<RecordedItem> item; !stop_signalled() && !cancelled_ && (item = recording_->next());) {
       if (const auto* calibration = std::get_if<Calibration>(&*item)) {
@@ -150,7 +159,7 @@ class FramePlayer {
     stream.layout = FrameLayout::packed(source.size, source.format);
     stream.publisher.reset();
     stream.publisher.emplace(bus_, source.name, stream.layout, FramePublisherOptions{.lossless = options_.lossless});
-    for (const auto& [camera, calibration] : stream.calibrations) stream.publisher->attach_calibration(calibration);
+    for (const auto& [camera, calibration] : stream.calibrations) attach_to(*stream.publisher, calibration);
     return stream;
   }
 
@@ -163,14 +172,17 @@ class FramePlayer {
     const RigCamera& camera = rig_.cameras[static_cast<size_t>(rig_.camera_index(calibration.camera))];
     Stream& stream = streams_[static_cast<size_t>(camera.source)];
     stream.calibrations[camera.name] = calibration;
-    if (stream.publisher) stream.publisher->attach_calibration(calibration);
+    if (stream.publisher) attach_to(*stream.publisher, calibration);
   }
 
   bool publish(const RecordedFrame& frame, Pacer& pacer, bool stamp_now) {
     Stream& stream = streams_[static_cast<size_t>(frame.source)];
-    // Where the camera restarted, so does its publisher.
+    // Where the camera restarted, so does its publisher. It sends no end, at which consumers would stop.
     if (std::exchange(stream.recorded_stream_id, frame.stream_id).value_or(frame.stream_id) != frame.stream_id) {
-      finish(stream);
+      if (options_.lossless) {
+        wait_for("the daemon and its readers to take a frame", options_.timeout_s,
+                 [&] { return stream.publisher->wait_until_read(kTick); });
+      }
       wait_for_daemon(open_stream(frame.source));
     }
     FramePublisher& publisher = *stream.publisher;

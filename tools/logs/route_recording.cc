@@ -303,8 +303,9 @@ class RouteRecording final : public Recording {
     for (; !pending_.empty() && pending_.front().log_ns <= capture_ns; pending_.pop_front()) latest = pending_.front();
     if (!latest) return;
     for (const Track& track : tracks_) {
-      if (track.kind == Video::kDriver) continue;
-      for (const int camera : rig_.sources[static_cast<size_t>(track.source)].cameras) {
+      const RigSource& source = rig_.sources[static_cast<size_t>(track.source)];
+      if (track.kind == Video::kDriver || (source.visionipc && !source.visionipc->calibration)) continue;
+      for (const int camera : source.cameras) {
         Calibration calibration =
             openpilot_calibration(rig_.cameras[static_cast<size_t>(camera)].name, latest->calibration.rpy_rad);
         // In microseconds, so that it stays exact as a JSON number.

@@ -30,4 +30,13 @@ bool StartFinder::reached(size_t stream, int64_t time_ns) {
   return reached_;
 }
 
+bool WholeSets::keeps(const TensorInfo& tensor, bool is_wanted) {
+  if (tensor.set.empty()) return is_wanted;
+  Cut& cut = cuts_[{tensor.run_id, tensor.set}];
+  if (cut.last_skipped && tensor.set_number <= *cut.last_skipped) return false;
+  if (cut.first_kept && tensor.set_number >= *cut.first_kept) return true;
+  (is_wanted ? cut.first_kept : cut.last_skipped) = tensor.set_number;
+  return is_wanted;
+}
+
 }  // namespace camwarp

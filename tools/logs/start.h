@@ -1,9 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
+
+#include "msgs/messages.h"
 
 namespace camwarp {
 
@@ -30,6 +33,20 @@ class StartFinder {
   std::vector<int64_t> counts_;
   std::optional<int64_t> first_ns_;
   bool reached_ = false;
+};
+
+// Keeps a start from falling between the tensors of one set, which would leave their files a row apart.
+class WholeSets {
+ public:
+  // `is_wanted` holds for the first tensor with its set number, and the others follow that one.
+  bool keeps(const TensorInfo& tensor, bool is_wanted);
+
+ private:
+  struct Cut {
+    std::optional<uint64_t> last_skipped, first_kept;
+  };
+
+  std::map<std::pair<uint64_t, std::string>, Cut> cuts_;  // By run and set.
 };
 
 }  // namespace camwarp

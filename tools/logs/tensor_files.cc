@@ -53,12 +53,18 @@ void TensorFiles::append(const TensorInfo& info, std::span<const uint8_t> bytes)
     shape_ = info.shape;
     dtype_ = info.dtype;
   }
-  tensors_->append(bytes);
+  const size_t whole_lines = metadata_.size();
   metadata_.append(tensor_json(info, bytes) + '\n');
+  try {
+    tensors_->append(bytes);
+  } catch (...) {
+    metadata_.cut_to(whole_lines);
+    throw;
+  }
 }
 
 void TensorFiles::commit() {
-  if (!tensors_) return;
+  if (count() == 0) return;
   tensors_->commit();
   metadata_.commit();
 }

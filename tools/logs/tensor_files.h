@@ -22,7 +22,7 @@ class TensorFiles {
 
   // Whether append() takes it: every tensor must have the first one's shape and type.
   bool accepts(const TensorInfo& info) const;
-  // Throws InputError unless accepts(info); what was appended before can still be committed.
+  // Throws InputError unless accepts(info). After any failure, what was appended before can still be committed.
   void append(const TensorInfo& info, std::span<const uint8_t> bytes);
   // Makes both files appear. With no tensor it does nothing, and older files stay.
   void commit();

@@ -29,7 +29,7 @@ sets:
   ASSERT_EQ(batches.size(), 2U);
   const auto expect_middle_at = [&](int frame, int part, int camera, double x) {
     const TensorGeometry geometry(rig, batches[frame].info, part);
-    const CameraPoint point = geometry.to_camera_pixels(std::array{Vec2{3.5, 1.5}})[0].value_or(CameraPoint{-1});
+    const CameraPoint point = geometry.to_camera_pixels(std::vector<Vec2>{{3.5, 1.5}})[0].value_or(CameraPoint{-1});
     EXPECT_EQ(point.camera, camera);
     EXPECT_NEAR(std::hypot(point.pixel[0] - x, point.pixel[1] - 7.5), 0, 1e-9);
   };

@@ -1,6 +1,7 @@
 """Tensors from videos, logs and openpilot routes: those that `camwarp warp` writes."""
 
 import os
+import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -17,7 +18,7 @@ Recording = PathLike | Mapping[str, PathLike]
 
 MAX_INDEX = 2**62
 MAX_WAITING_SETS = 64
-ROUTE_FILES = ("camera.hevc", "qcamera.ts", "rlog", "qlog", "log.bz2", "log.zst")
+ROUTE_FILE = re.compile(r"(.*--)?([fed]camera\.hevc|qcamera\.ts|[rq]log(\.bz2|\.zst)?)")
 
 
 class Reader(Closing):
@@ -165,6 +166,6 @@ def is_video(path: PathLike) -> bool:
     if "://" in os.fspath(path) or os.fspath(path) == "-":
         return True
     if Path(path).is_file():
-        return not (Path(path).name.endswith(ROUTE_FILES) or _native.is_log(path_bytes(path)))
+        return not (ROUTE_FILE.fullmatch(Path(path).name) or _native.is_log(path_bytes(path)))
     # A route may be named by a path that does not exist, but that has no extension.
     return not Path(path).is_dir() and (Path(path).exists() or bool(Path(path).suffix))
