@@ -66,7 +66,8 @@ struct Frame {
   captureNs @1 :Int64;
   layout @2 :FrameLayout;
   incomplete @3 :Bool;                 # The producer knows that the picture is damaged.
-  calibrations @4 :List(Calibration);  # State that travels with the frames, as in a replay.
+  # State that travels with the frames, as in a replay. One with id 0 and no pose stands for the rig's own.
+  calibrations @4 :List(Calibration);
 }
 
 struct Vector3 {

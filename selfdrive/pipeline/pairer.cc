@@ -114,9 +114,7 @@ bool Pairer::holds(Pace pace) const {
 
 bool Pairer::is_awaited(int lane, int64_t capture_ns) const {
   return lanes_[lane].count == 0 && std::ranges::all_of(lanes_, [&](const Lane& other) {
-           if (other.count == 0) return true;
-           const auto [early_ns, late_ns] = std::minmax({other.front().capture_ns(), capture_ns});
-           return distance_ns(late_ns, early_ns) <= tolerance_ns_;
+           return other.count == 0 || distance_ns(other.front().capture_ns(), capture_ns) <= tolerance_ns_;
          });
 }
 

@@ -1,6 +1,7 @@
 #include <dlfcn.h>
 
 #include <cstring>
+#include <thread>
 
 #include "msgs/remote.h"
 #include "tests/msgs/bus_fixture.h"
@@ -140,6 +141,20 @@ TEST_F(Tensors, SetsComeOnlyWhole) {
   publish_tensor(narrow, small_tensor("img"), 0);
   publish_tensor(wide, small_tensor("big_img"), 0);
   EXPECT_TRUE(mentions(refusal([&] { (void)consumer.receive(tensors, kPatience); }), "not in one set"));
+}
+
+TEST_F(Tensors, ASetIsNotHandedOutOnceItsFirstTensorIsStale) {
+  SetSubscriber consumer(bus, {"img", "big_img"}, {.delivery = Delivery::kEvery, .max_age = Timeout(100)});
+  TensorPublisher narrow(bus, "img", 24), wide(bus, "big_img", 24);
+  ASSERT_TRUE(narrow.wait_for_room(kPatience) && wide.wait_for_room(kPatience));
+  const TensorInfo info{.shape = {24}, .set = "driving", .set_number = 1};
+  publish_tensor(narrow, info, 1);
+  const std::jthread stalled([&] {
+    ::usleep(200'000);
+    publish_tensor(wide, info, 1);
+  });
+  std::vector<Tensor> tensors;
+  EXPECT_FALSE(consumer.receive(tensors, Timeout(400)));
 }
 
 #ifdef COUNTS_ALLOCATIONS

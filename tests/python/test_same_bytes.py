@@ -61,6 +61,11 @@ def test_a_video_with_a_start_and_a_count(tmp_path):
         assert [(tensor.frame_id, tensor.capture_ns) for tensor in tensors] == [(i, i * 50_000_000) for i in (4, 5, 6)]
 
 
+def test_a_video_named_much_like_a_routes_is_a_video(tmp_path):
+    video = encode(noise(3), tmp_path / "front_camera.hevc", "-c:v", "libx265", "-x265-params", "log-level=none")
+    assert len(list(camwarp.read(video, copying_rig(tmp_path)))) == 3
+
+
 def test_a_real_route_with_its_calibration(tmp_path, data):
     command("warp", data / "route", "--start", 600, "--frames", 40, "--out", tmp_path)
     with camwarp.read(data / "route", start=600, frames=40) as reader:

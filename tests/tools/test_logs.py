@@ -2,13 +2,14 @@
 
 import resource
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from tests.conftest import camwarp, wait_until
+from tests.conftest import BIN, camwarp, wait_until
 from tests.selfdrive.daemon import openpilot_peers
 from tests.selfdrive.daemon.test_openpilot import prefix  # noqa: F401
 from tests.tools.recordings import (
@@ -119,6 +120,59 @@ def test_a_log_verifies_across_a_reload_a_restarted_camera_and_a_missing_one(tmp
     camwarp("warp", last_segment, "--verify", "--out", tmp_path / "out")
     assert {tuple(line["missing_cameras"]) for line in load(tmp_path / "out", "both")[1]} >= {(), ("wide",)}
     assert "rig changed" in camwarp("warp", log, "--out", tmp_path / "again").stderr
+    assert "rig changed" in camwarp("warp", log, "--tensors", "--out", tmp_path / "again").stderr
+
+
+def test_a_replay_goes_on_past_a_restart_and_not_with_the_daemons_last_pose(tmp_path, spawn, bus):
+    rig, log = write_rig(tmp_path), tmp_path / "log"
+    recorder = start_recording(spawn, bus, log, "--with-frames")
+    start_daemon(spawn, bus, rig)
+    for _ in range(2):
+        camwarp("replay", "--config", rig, "--bus", bus, *paired_inputs(tmp_path, 6, 6))
+    wait_until(lambda: [camera["count"] for camera in info(log)["cameras"]] == [12, 12], "the frames")
+    recorder.terminate()
+    assert recorder.wait(30) == 0
+    camwarp("warp", log, "--out", tmp_path / "offline")
+    assert newest(load(tmp_path / "offline", "img")[1], "frame_id") == 2 * list(range(6))
+
+    other = bus.with_name("other")
+    start_daemon(spawn, other, rig)
+    listeners = start_saving(spawn, other, tmp_path / "replayed", PAIRED_OUTPUTS)
+    wait_until((other / "calibration.sock").exists)
+    camwarp("calibrate", "--bus", other, "--camera", "road", "--rpy-deg", "0,5,0")
+    camwarp("replay", log, "--bus", other, "--lossless")
+    assert [listener.wait(30) for listener in listeners] == [0, 0]
+    assert_same_tensors(tmp_path / "replayed", tmp_path / "offline")
+
+
+@pytest.mark.parametrize("flags", [[], ["--tensors"]])
+def test_a_start_never_splits_a_set(tmp_path, flags):
+    camwarp("warp", VERSION_1, "--tensors", "--out", tmp_path)
+    road, wide = (load(tmp_path, name)[1] for name in PAIRED_OUTPUTS)
+    times = [[line["publish_ns"] if flags else newest([line], "publish_ns")[0] for line in x] for x in (road, wide)]
+    first_ns = min(times[0][0], times[1][0])
+    for pair in list(zip(*times, strict=True))[1:-1]:
+        camwarp("warp", VERSION_1, *flags, "--start", f"{(sum(pair) / 2 - first_ns) / 1e9:.9f}s", "--out", tmp_path)
+        assert newest(load(tmp_path, "img")[1], "frame_id") == newest(load(tmp_path, "big_img")[1], "frame_id")
+
+
+@pytest.mark.parametrize("trouble", ["full disk", "closed pipe"])
+def test_listen_keeps_its_whole_tensors(tmp_path, spawn, bus, trouble):
+    rig, frames = copying_rig(tmp_path), noise(40)
+    frames.tofile(tmp_path / "a.nv12")
+    start_daemon(spawn, bus, rig)
+    command = [BIN / "camwarp", "listen", "--bus", bus, "--output", "copy", "--out", tmp_path / "out"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as listener:
+        assert b"waiting for" in listener.stderr.readline()
+        if trouble == "full disk":
+            resource.prlimit(listener.pid, resource.RLIMIT_FSIZE, (int(20.5 * frames[0].size),) * 2)
+        else:
+            listener.stdout.close()
+        camwarp("replay", "--config", rig, "--input", tmp_path / "a.nv12", "--bus", bus, "--lossless")
+        assert listener.wait(30) == (1 if trouble == "full disk" else 0)
+    tensors, metadata = load(tmp_path / "out", "copy")
+    np.testing.assert_array_equal(tensors, frames[: 20 if trouble == "full disk" else 40])
+    assert len(metadata) == len(tensors)
 
 
 def test_recorded_tensors_reach_a_consumer_without_the_daemon_or_its_files(tmp_path, spawn, bus):

@@ -161,6 +161,21 @@ def test_a_lossless_replay_equals_warp(whole, tmp_path, spawn, bus):
     assert_same_tensors(tmp_path / "live", whole / "out")
 
 
+def test_each_pass_of_a_loop_begins_with_the_rigs_pose(whole, tmp_path, spawn, bus):
+    args = [whole / "route", "--config", whole / "rig.yaml", "--lossless", "--loop", "--frames", 72]
+    through_daemon(spawn, bus, whole / "rig.yaml", tmp_path, args)
+    assert newest(load(tmp_path, "img")[1], "calibration_id") == 2 * newest(
+        load(whole / "out", "img")[1], "calibration_id"
+    )
+
+
+def test_a_camera_that_ignores_live_calibration_ignores_the_logged_one(whole, tmp_path):
+    rig = write_rig(tmp_path, RIG.replace("focal: 30}", "focal: 30}, visionipc: {stream: wide, calibration: false}"))
+    camwarp("warp", whole / "route", "--config", rig, "--out", tmp_path)
+    assert_same_tensors(tmp_path, whole / "out", ["img"])
+    assert set(newest(load(tmp_path, "big_img")[1], "calibration_id")) == {0}
+
+
 def test_a_replay_keeps_the_pace_and_starts_with_the_calibration_in_force(whole, tmp_path, spawn, bus):
     rig = whole / "rig.yaml"
     args = [whole / "route", "--config", rig, "--lossless", "--speed", 2, "--start", 20, "--frames", 12]

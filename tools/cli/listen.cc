@@ -251,6 +251,7 @@ int run(int argc, char** argv) {
   catch_stop_signals();
   // Ctrl-C also ends a `tee` that reads our output, and that must not cost the files.
   if (!options.out.empty()) std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);  // A limit on file size is then a failed write like any other.
   return Listener(options).run();
 }
 

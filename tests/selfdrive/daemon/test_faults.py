@@ -2,6 +2,7 @@
 
 import itertools
 import resource
+import subprocess
 import time
 
 import pytest
@@ -198,3 +199,16 @@ def test_limits_are_refused_quickly_under_a_memory_cap(world, rig, limit):
 
     daemon = world.daemon(rig, wait=False, preexec_fn=cap)
     assert daemon.wait(30) == 2 and limit in daemon.output().rpartition("rig.yaml")[2]
+
+
+def test_one_long_hang_does_not_excuse_the_next(world):
+    world.daemon(rig_of("a"))
+    args = ["--config", world.rig, "--bus", world.bus, "--input", "a=-"]
+    camera = world.spawn("camwarp", "replay", *args, stdin=subprocess.PIPE, bufsize=0)
+    for _ in range(3):
+        camera.stdin.write(bytes(64 * 48))
+        time.sleep(0.05)
+    world.status(lambda status: status["a"]["ageNs"] > 3e9)
+    camera.stdin.write(bytes(64 * 48))
+    status = world.status(lambda status: status["a"]["frames"] == 4 and status["a"]["problem"])
+    assert status["a"]["ageNs"] < 6e9

@@ -49,6 +49,14 @@ TEST_P(AnyPace, PairsByCaptureTimeWhenIdsFallOutOfStep) {
   EXPECT_EQ(bench.made("alone").size(), 5U);
 }
 
+TEST_P(AnyPace, CamerasThatRestartTogetherLoseNoSet) {
+  PipelineBench bench(test_rig(kSet), GetParam());
+  for (int tick = 1; tick <= 4; ++tick) {
+    for (const int source : {kA, kB}) bench.give(source, (tick - 1) % 2, 50 * tick + source);
+  }
+  EXPECT_EQ(bench.made("both").size(), 4U);
+}
+
 TEST_P(AnyPace, DriftEndsSetsAtTheToleranceAndShowsAsSkew) {
   PipelineBench bench(test_rig(kSet), GetParam());
   for (int tick = 0; tick < 130; ++tick) {

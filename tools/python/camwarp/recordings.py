@@ -166,6 +166,6 @@ def is_video(path: PathLike) -> bool:
     if "://" in os.fspath(path) or os.fspath(path) == "-":
         return True
     if Path(path).is_file():
-        return not (ROUTE_FILE.fullmatch(Path(path).name) or _native.is_log(path_bytes(path)))
+        return not (ROUTE_FILE.fullmatch(Path(path).name.lower()) or _native.is_log(path_bytes(path)))
     # A route may be named by a path that does not exist, but that has no extension.
     return not Path(path).is_dir() and (Path(path).exists() or bool(Path(path).suffix))
