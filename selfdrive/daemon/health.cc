@@ -96,7 +96,8 @@ CameraStatus Health::judge_source(int source, int64_t now_ns) const {
   } else if (input.feed->ended()) {
     set("ended", "its publisher has ended the stream");
   } else if (input.is_absent && !input.source.visionipc) {
-    set("gone", "its publisher has gone");
+    set("gone",
+        camera.rate_hz > 0 ? "its publisher has gone, or does not hold its lock file" : "its publisher has gone");
   } else if (camera.age_ns > silence_limit_ns(source)) {
     set("stalled", "its publisher has stopped sending frames");
   } else {

@@ -194,7 +194,10 @@ bool Pairer::comes_too_late(LaneMask members, const QueuedFrame& oldest, int64_t
   for_each_lane(last_set_lanes_, [&](int lane) {
     others_are_alive |= !lanes_[lane].ended && now_ns < patience_ends_ns(lanes_[lane], Pace::kLive);
   });
-  return others_are_alive && oldest.capture_ns() <= later_by(last_set_capture_ns_, tolerance_ns_);
+  const bool is_on_another_clock =
+      distance_ns(oldest.capture_ns(), last_set_capture_ns_) > lanes_[std::countr_zero(members)].max_age_ns;
+  return others_are_alive &&
+         (is_on_another_clock || oldest.capture_ns() <= later_by(last_set_capture_ns_, tolerance_ns_));
 }
 
 // Where cameras are on different clocks, the larger party makes the tensors.

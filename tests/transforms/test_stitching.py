@@ -146,7 +146,9 @@ def test_the_real_surround_rig_shows_the_mat_straight(tmp_path, data):
     # The mat is 6 m by 10 m, and its outline fills an upright rectangle of that size.
     left, top, width, height = cv2.boundingRect(outline)
     assert (left, top, width, height) == pytest.approx((150, 150, 300, 500), abs=8)
-    assert cv2.contourArea(outline) > 0.95 * width * height
+    hull_area = cv2.contourArea(cv2.convexHull(outline))
+    assert hull_area > 0.96 * width * height  # No side bulges,
+    assert cv2.contourArea(outline) > 0.96 * hull_area  # and none caves in.
 
 
 @pytest.mark.parametrize("view", [{"type": "resize"}, {"type": "equirect", "frame": "camera"}])

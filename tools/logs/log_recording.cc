@@ -8,11 +8,18 @@
 namespace camwarp {
 namespace {
 
-// By capture time, unless the two cameras' clocks are plainly not the same one.
-bool is_earlier(const FrameInfo& a, const FrameInfo& b) {
+struct Waiting {
+  LoggedFrame frame;
+  bool follows_restart = false;
+  std::vector<Calibration> calibrations;
+};
+
+// By capture time, unless the two cameras' clocks are plainly not the same one, or one has just begun again.
+bool is_earlier(const Waiting& one, const Waiting& other) {
+  const FrameInfo &a = one.frame.info, &b = other.frame.info;
   const int64_t captured_ns = a.capture_ns - b.capture_ns, published_ns = a.publish_ns - b.publish_ns;
   const bool one_clock = std::abs(static_cast<double>(captured_ns) - static_cast<double>(published_ns)) < kNsPerSecond;
-  return (one_clock ? captured_ns : published_ns) < 0;
+  return (one_clock && !one.follows_restart && !other.follows_restart ? captured_ns : published_ns) < 0;
 }
 
 bool same_pose(const Calibration& a, const Calibration& b) {
@@ -23,7 +30,9 @@ bool same_pose(const Calibration& a, const Calibration& b) {
 class LogRecording final : public Recording {
  public:
   explicit LogRecording(const RecordingOptions& options)
-      : log_(std::make_unique<LogReader>(options.path)), waiting_(kMaxCameras) {
+      : log_(std::make_unique<LogReader>(options.path)),
+        waiting_(kMaxCameras),
+        last_capture_ns_(kMaxCameras, INT64_MIN) {
     const std::optional<Rig> given = given_rig(options);
     rig_is_given_ = given.has_value();
     rig_ = given ? *given : parse_rig(rig_text(log_.first_rig()));
@@ -61,8 +70,7 @@ class LogRecording final : public Recording {
       while (!ended_ && !can_choose()) take_record();
       std::deque<Waiting>* earliest = nullptr;
       for (std::deque<Waiting>& queue : waiting_) {
-        if (!queue.empty() &&
-            (earliest == nullptr || is_earlier(queue.front().frame.info, earliest->front().frame.info))) {
+        if (!queue.empty() && (earliest == nullptr || is_earlier(queue.front(), earliest->front()))) {
           earliest = &queue;
         }
       }
@@ -79,11 +87,6 @@ class LogRecording final : public Recording {
   }
 
  private:
-  struct Waiting {
-    LoggedFrame frame;
-    std::vector<Calibration> calibrations;
-  };
-
   // The recorder may have stored one camera this many frames late.
   static constexpr size_t kMaxWaiting = 64;
 
@@ -136,7 +139,9 @@ class LogRecording final : public Recording {
       ++unusable_;
       return;
     }
-    Waiting& waiting = waiting_[static_cast<size_t>(index)].emplace_back(Waiting{frame});
+    const bool steps_back =
+        frame.info.capture_ns < std::exchange(last_capture_ns_[static_cast<size_t>(index)], frame.info.capture_ns);
+    Waiting& waiting = waiting_[static_cast<size_t>(index)].emplace_back(Waiting{frame, steps_back});
     for (const int camera : source.cameras) {
       std::optional<Calibration>& announced = announced_[static_cast<size_t>(camera)];
       const Calibration* used = log_.calibration_used(rig_.cameras[static_cast<size_t>(camera)].name, frame.info);
@@ -180,6 +185,7 @@ class LogRecording final : public Recording {
   int64_t period_ns_ = 50 * kNsPerMs;
 
   std::vector<std::deque<Waiting>> waiting_;           // By source.
+  std::vector<int64_t> last_capture_ns_;               // By source.
   std::vector<Calibration> in_force_;                  // By camera.
   std::vector<std::optional<Calibration>> announced_;  // By camera, since its last frame.
   std::deque<RecordedItem> ready_;

@@ -28,13 +28,14 @@ struct TapLine {
   Vec2 step = {0, 0};
 };
 
-// A bilinear tap is one sample wide itself, so taps that span one sample less than the footprint cover just that.
+// Each tap has an equal part of the footprint, so neighbouring samples cover the source evenly. Two taps instead move
+// apart from one point, so that the result leaves `bilinear` gradually.
 TapLine tap_line(const Vec2& footprint, double samples_per_pixel) {
   const double samples = std::sqrt(footprint[0] * footprint[0] + footprint[1] * footprint[1]) * samples_per_pixel;
   constexpr double kNoise = 1e-6;
   if (!(samples > 1 + kNoise) || !std::isfinite(samples)) return {};
   const int count = static_cast<int>(std::min<double>(std::ceil(samples - kNoise), kMaxTapsPerAxis));
-  const double part = (samples - 1) / (count - 1) / samples;
+  const double part = count == 2 ? (samples - 1) / samples : 1.0 / count;
   return {count, {footprint[0] * part, footprint[1] * part}};
 }
 

@@ -15,6 +15,8 @@ FRAME_BYTES = 64 * 48
 
 class Publisher:
     def __init__(self, world, name):
+        self.lock = (world.bus / f"frame.{name}.lock").open("a")
+        fcntl.lockf(self.lock, fcntl.LOCK_EX | fcntl.LOCK_NB, 1)
         self.notices = world.socket(zmq.XPUB)
         self.notices.bind(f"ipc://{world.bus}/frame.{name}.sock")
         self.rings = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET | socket.SOCK_NONBLOCK)

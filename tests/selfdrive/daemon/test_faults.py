@@ -11,7 +11,7 @@ from tests.conftest import wait_until
 from tests.selfdrive.daemon.harness import CAMERA, MAX_AGE_MS, copy_of, end, frozen, now_ns, rig_of, stop
 
 
-@pytest.mark.parametrize("order", itertools.permutations(["camera", "daemon", "consumer"]), ids="-".join)
+@pytest.mark.parametrize("order", list(itertools.permutations(["camera", "daemon", "consumer"])), ids="-".join)
 def test_start_in_any_order(world, order):
     start = {
         "camera": lambda: (world.camera("a"), wait_until((world.bus / "frame.a.sock").exists)),
@@ -205,10 +205,13 @@ def test_one_long_hang_does_not_excuse_the_next(world):
     world.daemon(rig_of("a"))
     args = ["--config", world.rig, "--bus", world.bus, "--input", "a=-"]
     camera = world.spawn("camwarp", "replay", *args, stdin=subprocess.PIPE, bufsize=0)
-    for _ in range(3):
+
+    def publish():
         camera.stdin.write(bytes(64 * 48))
         time.sleep(0.05)
-    world.status(lambda status: status["a"]["ageNs"] > 3e9)
-    camera.stdin.write(bytes(64 * 48))
-    status = world.status(lambda status: status["a"]["frames"] == 4 and status["a"]["problem"])
+
+    world.status(lambda status: status["a"]["frames"] > 3, meanwhile=publish)
+    frames = world.status(lambda status: status["a"]["ageNs"] > 3e9)["a"]["frames"]
+    publish()
+    status = world.status(lambda status: status["a"]["frames"] > frames and status["a"]["problem"])
     assert status["a"]["ageNs"] < 6e9
