@@ -1,5 +1,6 @@
 """Builds camwarp. `scons -h` lists the targets and settings."""
 
+import functools
 import os
 import sys
 from pathlib import Path
@@ -49,15 +50,17 @@ if ARGUMENTS.get("debug") == "1":
     env.Append(CCFLAGS=["-g"])
 
 
+@functools.cache  # Each call would add an entry to compile_commands.json, and clang-tidy checks every entry.
+def object_of(source, flags):
+    return env.Object(
+        f"{out}/obj/{source.with_suffix('.o')}",
+        str(source),
+        CCFLAGS=[*env["CCFLAGS"], *layout.flags_for(source, variant.machine), *flags],
+    )
+
+
 def objects(sources, flags=()):
-    return [
-        env.Object(
-            f"{out}/obj/{source.with_suffix('.o')}",
-            str(source),
-            CCFLAGS=[*env["CCFLAGS"], *layout.flags_for(source, variant.machine), *flags],
-        )
-        for source in sources
-    ]
+    return [object_of(source, tuple(flags)) for source in sources]
 
 
 def program(name, sources, libraries):

@@ -27,7 +27,7 @@ std::string read_file(const std::filesystem::path& path, size_t max_bytes) {
   return content;
 }
 
-AtomicFile::AtomicFile(std::filesystem::path path) : path_(std::filesystem::absolute(std::move(path))) {
+AtomicFile::AtomicFile(const std::filesystem::path& path) : path_(std::filesystem::absolute(path)) {
   std::error_code error;
   std::filesystem::create_directories(path_.parent_path(), error);
   if (error) refuse("cannot make the folder {}: {}", path_.parent_path().string(), error.message());

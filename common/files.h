@@ -18,7 +18,7 @@ std::string read_file(const std::filesystem::path& path, size_t max_bytes);
 class AtomicFile {
  public:
   // Makes missing parent folders. Throws InputError if the file cannot be created.
-  explicit AtomicFile(std::filesystem::path path);
+  explicit AtomicFile(const std::filesystem::path& path);
   AtomicFile(AtomicFile&&) = default;
   ~AtomicFile();
 

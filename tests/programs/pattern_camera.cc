@@ -30,7 +30,7 @@ int run(int argc, char** argv) {
   flags.add("--fault", "NAME", &fault, "same_id, twice, time_back or incomplete");
   if (!flags.parse(argc, argv)) return 0;
 
-  const auto stride = static_cast<size_t>(width + padding);
+  const auto stride = static_cast<size_t>(width) + padding;
   const FrameLayout layout{.size = {width, height}, .planes = {{{0, stride}, {stride * height, stride}}}};
   FramePublisher publisher(Bus(bus), name, layout, {.slots = slots, .lossless = lossless});
   const int64_t period_ns = rate > 0 ? kNsPerSecond / rate : 1;
