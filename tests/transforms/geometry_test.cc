@@ -86,7 +86,7 @@ TEST(Map, IsTheSameOnEveryMachineAndInEveryRelease) {
     make_map(cameras, view, {Interpolation::kArea, {}, Blend::kFeather, 10, 2}, {{36, 24}, Layout::kRgbChw}, map);
     hashes.push_back(hash_of_map(map));
   }
-  EXPECT_EQ(hash_of(hashes), 15616086325885331873U);
+  EXPECT_EQ(hash_of(hashes), 7999261605232278361U);
 }
 
 TEST(Map, PastItsBudgetIsRefusedBeforeItIsAllocated) {

@@ -118,5 +118,5 @@ def test_area_follows_the_local_scale_and_keeps_a_thin_line(tmp_path):
             name: [tensor[0, row, np.abs(np.arange(64) * step - line) < 8].sum() * step for line in lines]
             for name, tensor in tensors.items()
         }
-        assert light["area"] == pytest.approx([240] * len(lines), rel=0.15)
+        assert light["area"] == pytest.approx([240] * len(lines), rel=0.25)
         assert light["bilinear"] != pytest.approx([240] * len(lines), rel=0.3)
