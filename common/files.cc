@@ -11,6 +11,8 @@
 
 namespace camwarp {
 
+constexpr size_t kWriteBackBytes = size_t{8} << 20;
+
 std::string read_file(const std::filesystem::path& path, size_t max_bytes) {
   const UniqueFd fd(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!fd) refuse("cannot open {}: {}", path.string(), std::strerror(errno));
@@ -47,7 +49,13 @@ AtomicFile::~AtomicFile() {
 
 void AtomicFile::append(std::span<const uint8_t> bytes) {
   write_at(size_, bytes.data(), bytes.size());
+  const size_t blocks_before = size_ / kWriteBackBytes;
   size_ += bytes.size();
+  // The disk then works while we do, and commit() has little left to wait for.
+  if (const size_t blocks = size_ / kWriteBackBytes; blocks > blocks_before) {
+    ::sync_file_range(fd_.get(), static_cast<off_t>(blocks_before * kWriteBackBytes),
+                      static_cast<off_t>((blocks - blocks_before) * kWriteBackBytes), SYNC_FILE_RANGE_WRITE);
+  }
 }
 
 void AtomicFile::append(std::string_view text) { append({reinterpret_cast<const uint8_t*>(text.data()), text.size()}); }
