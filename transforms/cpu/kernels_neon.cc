@@ -26,7 +26,7 @@ struct Neon {
       channels[1] = vqtbl2q_u8(quads, first + 1);
     } else {
       const auto window = [&](int i) { return vld1q_u8(row + offsets[i]); };
-      for (uint8_t c = 0; c < (kInterleaved ? 2 : 1); ++c) {
+      for (uint8_t c = 0; c < uint8_t{kInterleaved ? 2 : 1}; ++c) {
         if constexpr (kWindows == 1) {
           channels[c] = vqtbl1q_u8(window(0), places + c);
         } else if constexpr (kWindows == kWide) {
