@@ -178,7 +178,13 @@ class Daemon {
     if (old_) calibrations_.switch_to(rig);
     calibrations_.pull(pipeline, boottime_ns());
     // At start nothing is held up by waiting, and the first tensor then has the calibration left on the bus.
-    if (!old_) pipeline.settle();
+    if (old_) return;
+    pipeline.settle();
+    for (int camera = 0; camera < std::ssize(rig.cameras); ++camera) {
+      const std::string& name = rig.cameras[camera].name;
+      if (pipeline.calibration(camera).id == 0) continue;
+      log_info("camera \"{}\" starts with a {} calibration, in place of the rig's pose", name, store_.state_of(name));
+    }
   }
 
   // The old rig runs on while the planner reads the new one, and then while it plans it.

@@ -181,12 +181,16 @@ size_t edit_distance(std::string_view from, std::string_view to) {
   return row.back();
 }
 
-std::string_view nearest(std::string_view word, std::span<const std::string_view> names) {
+std::string suggestion(std::string_view word, std::span<const std::string_view> names) {
   const std::string lower = lower_case(word.substr(0, 64));
-  return *std::ranges::min_element(names, {}, [&](std::string_view name) {
+  const auto distance = [&](std::string_view name) {
     // `position` means `position_m`, however many letters the unit takes.
     return std::pair(!name.starts_with(lower) && !lower.starts_with(name), edit_distance(lower, name));
-  });
+  };
+  const std::string_view nearest = *std::ranges::min_element(names, {}, distance);
+  const auto [begins_otherwise, edits] = distance(nearest);
+  const bool is_far = begins_otherwise && 2 * static_cast<size_t>(edits) > lower.size();
+  return is_far ? "." : fmt::format("; did you mean \"{}\"?", nearest);
 }
 
 // The parser's own words seldom name these causes.
@@ -359,8 +363,7 @@ void Node::allow_keys(const std::vector<std::string_view>& known) const {
   for (const auto& [key, value] : entries()) {
     if (std::ranges::count(known, key) > 0) continue;
     child(data_, "", value.line_)
-        .fail("unknown key \"{}\"; did you mean \"{}\"? The keys here are {}", excerpt(key), nearest(key, known),
-              listed(known));
+        .fail("unknown key \"{}\"{} The keys here are {}", excerpt(key), suggestion(key, known), listed(known));
   }
 }
 

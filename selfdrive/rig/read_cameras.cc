@@ -223,6 +223,22 @@ void finish_source(RigSource& source, const std::vector<Node::Entry>& nodes, con
   }
 }
 
+// Numbers that are allowed, but far likelier to be in another unit or for another sensor mode.
+std::string_view doubt_about_lens(const Node& node, const CameraModel& camera) {
+  const auto [focal_x, focal_y] = camera.lens->focal_px;
+  const auto is_fraction = [](double value) { return value > 0 && value < 1; };
+  if (focal_x < camera.size.width / 50.0) return "its `focal` is very short. It is in pixels, not millimetres";
+  if (camera.size.width > 16 && std::ranges::all_of(camera.lens->center_px, is_fraction)) {
+    return "its `center` is in the image's corner. It is in pixels, not fractions of the size";
+  }
+  const std::optional<Node> scale = node.find("scale");
+  if (scale && scale->is_scalar() && lower_case(scale->text()) == "auto" && std::abs(focal_x / focal_y - 1) > 0.05) {
+    return "`scale: auto` leaves its pixels far from square. A mode of another shape is usually a `crop`; if it is "
+           "stretched, give `scale: [x, y]`";
+  }
+  return "";
+}
+
 }  // namespace
 
 void read_cameras(const Node& section, const FileReader& read_text, Rig& rig) {
@@ -242,6 +258,9 @@ void read_cameras(const Node& section, const FileReader& read_text, Rig& rig) {
           "camera \"{}\": its lens model turns back at {:.1f} degrees from the axis, inside the image; it sees nothing "
           "beyond. Set a smaller max_angle_deg to accept this",
           name, *fold_deg));
+    }
+    if (const auto doubt = camera.model.lens ? doubt_about_lens(node.at("lens"), camera.model) : ""; !doubt.empty()) {
+      rig.warnings.push_back(fmt::format("camera \"{}\": {}", name, doubt));
     }
 
     const std::string source_name = source ? checked_name(*source, source->text()) : name;

@@ -212,6 +212,14 @@ void read_outputs(const Node& section, Rig& rig) {
       output.tolerance_ms = read_milliseconds(*tolerance, true);
     }
     check_view(node.at("view"), output, rig);
+    if (const auto normalize = node.find("normalize"); normalize && !normalize->find("divisor") &&
+                                                       output.format.normalize.mean[0] > 0 &&
+                                                       output.format.normalize.mean[0] < 1) {
+      rig.warnings.push_back(
+          fmt::format("output \"{}\": its `mean` suits values from 0 to 1, but bytes go up to 255. Add `divisor: 255`, "
+                      "or `divisor: 1` to accept this",
+                      name));
+    }
     rig.outputs.push_back(std::move(output));
   }
 }

@@ -195,6 +195,10 @@ def test_recorded_tensors_reach_a_consumer_without_the_daemon_or_its_files(tmp_p
     camwarp("replay", log, "--bus", bus, "--lossless")
     assert [listener.wait(30) for listener in listeners] == [0, 0]
     assert_same_tensors(tmp_path / "replayed", tmp_path / "live")
+    newest_only = spawn("camwarp", "listen", "--bus", bus, "--output", "img")
+    wait_until(lambda: "waiting for" in newest_only.output(), "listen to start")
+    camwarp("replay", log, "--bus", bus, "--frames", 1)
+    assert newest_only.wait(30) == 0 and "img: 1 tensors" in newest_only.output()
     camwarp("warp", log, "--start", 5, "--frames", 3, "--out", tmp_path / "part")
     np.testing.assert_array_equal(load(tmp_path / "part", "img")[0], load(tmp_path / "live", "img")[0][5:8])
     assert "--with-frames" in camwarp("warp", log, "--verify", status=2).stderr

@@ -147,6 +147,7 @@ int run(int argc, char** argv) {
   flags.add("--output", "NAME", &name, "The output (default: the first)");
   flags.add("--out", "FILE", &out, "The PNG to write (default: view.png)");
   if (!flags.parse(argc, argv)) return 0;
+  if (!out.ends_with(".png") && !out.ends_with(".PNG")) refuse("the picture is a PNG, so --out must end in .png");
   if (!(timeout_s > 0 && timeout_s < 1e6)) refuse("--timeout must be above 0 and below 1000000 seconds");
 
   if (options.path.empty() && options.inputs.empty()) {

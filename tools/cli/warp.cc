@@ -79,6 +79,7 @@ std::string explain_drops(const OfflineRun& run) {
                   kDropNames[reason]);
     }
   }
+  if (!why.empty() && !rig.sets.empty()) why += ". The outputs of a set are made only together";
   return why;
 }
 

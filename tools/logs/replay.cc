@@ -304,6 +304,7 @@ int64_t replay_tensors(const Bus& bus, const ReplayOptions& options) {
     outputs.emplace(info.output, Output{info.byte_count(), {bus, info.output, info.byte_count()}});
   }
   status.publish(rig);
+  std::this_thread::sleep_for(kTick);  // Consumers of the newest tensor do not announce themselves, but soon reconnect.
   const auto wait = [&](std::string_view what, auto ready) {
     return wait_for(what, options.timeout_s, [&] {
       status.serve();

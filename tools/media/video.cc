@@ -69,7 +69,9 @@ Input open_input(const std::string& name, const VideoOptions& options) {
   const std::filesystem::file_status status = std::filesystem::status(name, error);
   const bool is_url = !exists(status) && name.find("://") != std::string::npos;
   const bool is_device = is_character_file(status);
-  if (is_directory(status)) refuse("{} is a folder. Name a file, or a pattern such as {}/%04d.png.", name, name);
+  if (is_directory(status))
+    refuse("{} is a folder. Name a file, or a pattern such as {}/%04d.png. A log or route goes without --input.", name,
+           name);
   if (is_regular_file(status) && std::filesystem::file_size(name, error) == 0) refuse_damaged("{} is empty", name);
 
   const std::vector<int> image_numbers = exists(status) || is_url ? std::vector<int>() : find_image_numbers(name);
@@ -127,6 +129,7 @@ class DecodedVideo final : public VideoReader {
   DecodedVideo(const std::string& name, const VideoOptions& options, Problems& problems)
       : name_(name), options_(options), problems_(problems), frames_(options), input_(open_input(name, options_)) {
     check_size(input_.size());
+    warn_if_stretched(input_.size());
     const AVCodecParameters& parameters = *input_.stream->codecpar;
     const AVCodec* codec = avcodec_find_decoder(parameters.codec_id);
     if (codec == nullptr)
@@ -205,6 +208,14 @@ class DecodedVideo final : public VideoReader {
     refuse(
         "camera \"{}\" is {}x{} but {} is {}x{}. Add --scale to scale it, or set the camera's size and lens to match.",
         options_.camera, options_.size.width, options_.size.height, name_, size.width, size.height);
+  }
+
+  void warn_if_stretched(Size size) const {
+    const double stretch = 1.0 * size.width * options_.size.height / (1.0 * size.height * options_.size.width);
+    if (std::abs(stretch - 1) > 0.05) {
+      log_warning("{} is {}x{}, and is stretched to the other shape of camera \"{}\", {}x{}", name_, size.width,
+                  size.height, options_.camera, options_.size.width, options_.size.height);
+    }
   }
 
   void warn_if_turned(const uint8_t* display_matrix) const {

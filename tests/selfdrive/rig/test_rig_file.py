@@ -34,6 +34,25 @@ def test_shipped_rigs_load_without_a_warning(tmp_path, rig):
     assert check(tmp_path, rig).stderr == ""
 
 
+@pytest.mark.parametrize(
+    ("old", "doubtful", "warning", "fine"),
+    [
+        ("focal: 500", "focal: 4.2", "not millimetres", "focal: 100"),
+        ("focal: 500", "focal: 500, center: [0.5, 0.5]", "not fractions", "focal: 500, center: [0, 0]"),
+        ("500", "500, size: [1280, 720], scale: auto", "far from square", "500, size: [1280, 960], scale: auto"),
+        (
+            "layout: yuv6",
+            "dtype: float32\n    normalize: {mean: 0.5}",
+            "divisor: 255",
+            "dtype: float32\n    normalize: {mean: 0.5, divisor: 1}",
+        ),
+    ],
+)
+def test_numbers_that_seem_to_be_in_another_unit_get_a_warning(tmp_path, old, doubtful, warning, fine):
+    assert warning in checked(tmp_path, RIG.replace(old, doubtful)).stderr
+    assert checked(tmp_path, RIG.replace(old, fine)).stderr == ""
+
+
 def test_the_rig_reference_starts_with_a_rig_that_loads(tmp_path):
     example = re.search(r"```yaml\n(.*?)```", (ROOT / "docs/rig.md").read_text(), re.S)[1]
     assert checked(tmp_path, example).stderr == ""
@@ -74,6 +93,7 @@ def test_other_spellings_give_the_same_rig(tmp_path, spelling):
     ("old", "new", "message"),
     [
         ("layout", "layuot", 'rig.yaml:11: outputs.img: unknown key "layuot"; did you mean "layout"?'),
+        ("focal: 500", "fx: 500", 'unknown key "fx". The keys here are'),
         ("position_m", "position", 'did you mean "position_m"?'),
         ("cameras", "Cameras", 'did you mean "cameras"?'),
         ("yuv6", "rgb", "expected one of yuv6, nv12"),

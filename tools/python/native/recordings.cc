@@ -1,5 +1,6 @@
 #include <map>
 
+#include "common/error.h"
 #include "selfdrive/pipeline/pipeline.h"
 #include "tools/logs/log_reader.h"
 #include "tools/logs/offline_run.h"
@@ -97,6 +98,7 @@ class Reader {
 };
 
 nb::tuple route_segments(const nb::bytes& path) {
+  if (is_log(to_string(path))) refuse("{} is a camwarp log; only a route is read by segment", to_string(path));
   const RouteFiles route = find_route(to_string(path));
   std::vector<int> numbers;
   for (const RouteSegment& segment : route.segments) numbers.push_back(segment.number);
