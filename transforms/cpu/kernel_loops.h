@@ -74,7 +74,7 @@ inline void fit_groups(const PlaneLimits& limits, const int32_t* x32, const int3
       do {
         fit.offsets[windows] = start[0];
         const I32x8 place = waiting - start, held = place <= last_in_window;
-        places |= held & (place + windows * kWindowBytes);
+        places |= held & (place | windows * kWindowBytes);
         waiting |= held & kTaken;
         start = across(waiting, kLesser);
       } while (++windows < kMaxWindows && start[0] != kTaken);
