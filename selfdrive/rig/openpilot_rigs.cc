@@ -32,7 +32,9 @@ std::string camera_text(const OpenpilotRig& rig, std::string_view name, const Se
   std::string text =
       fmt::format("  {}:\n    size: [{}, {}]\n    lens: {{model: pinhole, focal: {}, center: [{}, {}]{}}}\n", name,
                   size.width, size.height, sensor.focal_px, width / 2, height / 2,
-                  size == sensor.size ? "" : fmt::format(", size: [{}, {}], scale: auto", width, height));
+                  size == sensor.size ? ""
+                                      : fmt::format(", size: [{}, {}], scale: [{}, {}]", width, height,
+                                                    1.0 * size.width / width, 1.0 * size.height / height));
   if (name != "driver") text += "    pose: {openpilot_rpy: [0, 0, 0], position_m: [0, 0, 1.22]}\n";
   if (rig.era >= OpenpilotEra::k2026_02) text += "    chroma_siting: top_left\n";
   if (rig.live) text += fmt::format("    visionipc: {}\n", name);
