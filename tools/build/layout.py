@@ -60,6 +60,9 @@ def opencl_kernels() -> list[Path]:
 def flags_for(source: Path, machine: str) -> list[str]:
     if source.parts[0] == "tests":
         return ["-O0"]  # Tests take far longer to optimise than to run.
+    if source.name == "kernels_portable.cc":
+        # GCC 12 miscompiles its own overflow checks on vectors wider than the target's. AVX2 checks the same loops.
+        return ["-O3", "-fno-sanitize=signed-integer-overflow"]
     if source.parts[0] == "transforms":
         return ["-O3", *(simd_target(source) or (machine, []))[1]]
     return ["-O2"]
