@@ -29,9 +29,11 @@ def test_a_producer_that_laps_the_ring_never_yields_a_torn_tensor(world):
     consumer = world.consumer("a_copy")
     camera = world.camera("a", "--width", 640, "--height", 480, "--slots", 2, "--rate", 0)
 
+    pauses_s = itertools.cycle([0.02, 0.1, 0.5])  # A sanitizer's warp is slow.
+
     def stumble():
         with frozen(camera):  # Lets some frames through.
-            time.sleep(0.02)
+            time.sleep(next(pauses_s))
         return len(consumer.tensors()) >= 20
 
     wait_until(stumble, "whole tensors", 90)

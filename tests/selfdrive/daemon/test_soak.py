@@ -85,7 +85,9 @@ def test_soak(world, frames, kills):
     after, taken = soak.settle(), soak.frames()
     print(f"descriptors, mappings and KiB went from {before} to {after} over {taken} frames and {soak.kills} kills")
     # Rings of 2 to 8 slots come and go, and so does a connection or two.
-    assert after[0] <= before[0] + 3 and after[1] <= before[1] + 40 and after[2] <= before[2] + 1024
+    assert after[0] <= before[0] + 3 and after[1] <= before[1] + 40
+    if "TSAN_OPTIONS" not in os.environ:  # Its own records grow.
+        assert after[2] <= before[2] + 1024
 
     for _ in range(max(kills // 10, 8)):
         soak.kill_one(may_be_daemon=True)
