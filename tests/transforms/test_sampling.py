@@ -111,12 +111,9 @@ def test_area_follows_the_local_scale_and_keeps_a_thin_line(tmp_path):
     rig = one_camera({"size": [400, 400]}, outputs, size=[64, 64], view=matrix_view(matrix))
     tensors = warp(tmp_path, rig, cam=nv12(y, u, v))
     assert np.array_equal(tensors["area"][0, :16, :32], tensors["bilinear"][0, :16, :32])
-    for row in range(56, 64):
-        step = 0.5 / (1 - 0.0146 * row)
-        lines = range(8, int(62 * step), 16)
-        light = {
-            name: [tensor[0, row, np.abs(np.arange(64) * step - line) < 8].sum() * step for line in lines]
-            for name, tensor in tensors.items()
-        }
-        assert light["area"] == pytest.approx([240] * len(lines), rel=0.25)
-        assert light["bilinear"] != pytest.approx([240] * len(lines), rel=0.3)
+    # The true mean over each output pixel of the last rows, from 32 by 32 points in it.
+    fine = (np.arange(64 * 32) + 0.5) / 32 - 0.5
+    source_x = 0.5 * fine / (1 - 0.0146 * fine[56 * 32 :, None])
+    true_mean = y[0, np.clip(np.rint(source_x), 0, 399).astype(int)].reshape(8, 32, 64, 32).mean(axis=(1, 3))
+    error = {name: np.abs(tensor[0, 56:] - true_mean).mean() for name, tensor in tensors.items()}
+    assert error["area"] < 3 and error["bilinear"] > 15, error
