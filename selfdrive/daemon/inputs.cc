@@ -72,8 +72,11 @@ void Inputs::acknowledge(const Pipeline& pipeline) {
 
 void Inputs::look_for_publishers(Pipeline& pipeline) {
   for (int source = 0; source < std::ssize(inputs_); ++source) {
-    inputs_[source].is_absent = !inputs_[source].feed->has_publisher();
-    if (inputs_[source].is_absent) pipeline.end_source(source);
+    Input& input = inputs_[source];
+    // A lossless replay reopens its publisher where the camera restarted, and its partners must wait that moment.
+    if (input.last.lossless && !input.feed->ended() && boottime_ns() - input.arrival_ns < kNsPerSecond) continue;
+    input.is_absent = !input.feed->has_publisher();
+    if (input.is_absent) pipeline.end_source(source);
   }
 }
 

@@ -341,6 +341,7 @@ int64_t replay_tensors(const Bus& bus, const ReplayOptions& options) {
   }
   for (auto& entry : outputs) entry.second.publisher.finish();
   for (auto& entry : outputs) wait("consumers to finish", [&] { return entry.second.publisher.finish(kTick); });
+  if (!options.lossless) std::this_thread::sleep_for(kTick);  // The last tensor's ring must outlive its reading.
   if (count == 0 && !stop_signalled()) refuse("{} holds no tensor in that range", options.input.path);
   return count;
 }
