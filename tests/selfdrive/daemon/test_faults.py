@@ -2,6 +2,7 @@
 
 import itertools
 import resource
+import signal
 import subprocess
 import time
 
@@ -102,12 +103,13 @@ def test_frozen_processes_resume_on_fresh_frames(world):
     consumer.next()
     with frozen(daemon):
         time.sleep(0.1)
-        end(camera)  # Its last frames wait in the daemon's queue, and grow old.
-        killed_ns = now_ns()
+        # Its last frames wait in the daemon's queue, and grow old. Were it killed, they might never be read.
+        camera.send_signal(signal.SIGSTOP)
+        stopped_ns = now_ns()
         time.sleep(1.2 * MAX_AGE_MS / 1000)
         seen = len(consumer.tensors())
     world.status(lambda status: status["a"]["drops"]["stale"] > 0)
-    assert all(t["newest"]["capture_ns"] < killed_ns - 0.1e9 for t in consumer.tensors()[seen:])
+    assert all(t["newest"]["capture_ns"] < stopped_ns - 0.1e9 for t in consumer.tensors()[seen:])
     sleeper.next(count=3)
 
 
