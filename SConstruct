@@ -90,7 +90,7 @@ examples = [program(source.stem, [source], core) for source in layout.sources_in
 inner = [source for source in layout.library_sources(variant.machine) if source.parts[0] in ("common", "transforms")]
 inner = [env.Library(f"{out}/lib/camwarp_transforms", objects(inner)), "sleef", "OpenCL", "xxhash", "fmt"]
 support = layout.sources_in("tests/support")
-tested = {"common": inner, "transforms": inner, "tools": media}
+tested = {"common": inner, "transforms": inner, "selfdrive": media}
 tests = [
     program(f"{room}_test", support + sources, [*tested.get(room, core), "gmock", "gtest_main", "gtest"])
     for room in layout.ROOMS

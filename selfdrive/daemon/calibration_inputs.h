@@ -7,8 +7,8 @@
 #include "msgs/calibrations.h"
 #include "selfdrive/daemon/calibration_store.h"
 #include "selfdrive/daemon/wait_set.h"
-#include "selfdrive/openpilot/calibration_feed.h"
 #include "selfdrive/pipeline/pipeline.h"
+#include "selfdrive/sources/openpilot/calibration_feed.h"
 
 namespace camwarp {
 

@@ -4,9 +4,9 @@
 #include <memory>
 #include <vector>
 
-#include "selfdrive/daemon/frame_feed.h"
 #include "selfdrive/daemon/wait_set.h"
 #include "selfdrive/pipeline/pipeline.h"
+#include "selfdrive/sources/frame_feed.h"
 
 namespace camwarp {
 

@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 
 #include "common/error.h"
+#include "selfdrive/recordings/cwlog/log_format.h"
+#include "selfdrive/recordings/cwlog/log_reader.h"
 #include "tests/fuzz/input.h"
-#include "tools/logs/log_format.h"
-#include "tools/logs/log_reader.h"
 
 // Logging needs this one. Clang and GCC mangle its name differently, so fmt 9's library does not supply it.
 template void fmt::detail::vformat_to<char>(buffer<char>&, string_view, format_args, locale_ref);

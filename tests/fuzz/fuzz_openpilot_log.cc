@@ -2,8 +2,8 @@
 
 #include <cmath>
 
+#include "selfdrive/recordings/route/openpilot_log.h"
 #include "tests/fuzz/input.h"
-#include "tools/logs/openpilot_log.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace camwarp;

@@ -97,7 +97,7 @@ def log():
 
 
 def openpilot_log():
-    wire = schema("selfdrive/openpilot/events.capnp")
+    wire = schema("selfdrive/sources/openpilot/events.capnp")
     raw = b""
     for tag, payload in [
         (wire.initDataTag, wire.InitData.new_message(deviceType=4, version="0.9.4")),

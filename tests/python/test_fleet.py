@@ -16,8 +16,8 @@ import pytest
 
 from camwarp import InputError, fleet
 from tests.conftest import ROOT, camwarp, wait_until
+from tests.selfdrive.recordings.test_routes import ROUTE, VIDEOS, route, whole  # noqa: F401
 from tests.tools.recordings import copying_rig, encode, load, noise
-from tests.tools.test_routes import ROUTE, VIDEOS, route, whole  # noqa: F401
 
 pytestmark = pytest.mark.timeout(300)
 SHARDS = [f"{ROUTE}--{segment}" for segment in range(3)]

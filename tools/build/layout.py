@@ -26,13 +26,14 @@ def simd_target(source: Path) -> tuple[str, list[str]] | None:
 
 
 def library_sources(machine: str) -> list[Path]:
-    sources = sources_in("common", "transforms", "msgs", "selfdrive")
-    return [s for s in sources if s != DAEMON_MAIN and (simd_target(s) or (machine, []))[0] == machine]
+    rooms = [f"selfdrive/{room}" for room in ("rig", "pipeline", "sources", "daemon")]
+    sources = sources_in("common", "transforms", "msgs", *rooms)
+    return [s for s in sources if (simd_target(s) or (machine, []))[0] == machine]
 
 
 def media_sources() -> list[Path]:
     """Video, logs and routes: shared by the command and the Python package, and kept out of the daemon."""
-    return sources_in("tools/media", "tools/logs")
+    return sources_in("selfdrive/recordings", "tools/media")
 
 
 def fuzzed_sources() -> list[Path]:
@@ -40,10 +41,10 @@ def fuzzed_sources() -> list[Path]:
     files = [
         *(f"transforms/{name}.cc" for name in ("color", "sampling", "tensor_format")),
         *(f"msgs/{name}.cc" for name in ("codec", "internal/endpoint", "internal/wire")),
-        *(f"tools/logs/{name}.cc" for name in ("log_format", "log_reader", "log_records")),
-        *(f"tools/logs/{name}.cc" for name in ("openpilot_log", "route_files")),
-        "tools/media/picture.cc",
-        "selfdrive/openpilot/events.cc",
+        *(f"selfdrive/recordings/cwlog/{name}.cc" for name in ("log_format", "log_reader", "log_records")),
+        *(f"selfdrive/recordings/route/{name}.cc" for name in ("openpilot_log", "route_files")),
+        "selfdrive/recordings/picture.cc",
+        "selfdrive/sources/openpilot/events.cc",
     ]
     whole_folders = sources_in("common", "transforms/geometry", "selfdrive/rig")
     return [s for s in whole_folders + [Path(file) for file in files] if s.stem != "flags"]

@@ -4,10 +4,10 @@
 #include "common/error.h"
 #include "common/flags.h"
 #include "common/json.h"
+#include "selfdrive/recordings/cwlog/log_window.h"
+#include "selfdrive/recordings/route/route_rig.h"
+#include "selfdrive/recordings/summary.h"
 #include "tools/cli/command.h"
-#include "tools/logs/log_window.h"
-#include "tools/logs/route_rig.h"
-#include "tools/logs/summary.h"
 
 namespace camwarp {
 namespace {

@@ -10,8 +10,8 @@
 #include "common/stop_signal.h"
 #include "msgs/status.h"
 #include "msgs/tensors.h"
+#include "selfdrive/recordings/tensor_files.h"
 #include "tools/cli/command.h"
-#include "tools/logs/tensor_files.h"
 
 namespace camwarp {
 namespace {

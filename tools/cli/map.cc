@@ -4,9 +4,9 @@
 #include "common/error.h"
 #include "common/flags.h"
 #include "common/log.h"
+#include "selfdrive/recordings/npy.h"
 #include "selfdrive/rig/rig.h"
 #include "tools/cli/command.h"
-#include "tools/media/npy.h"
 #include "tools/media/png.h"
 #include "transforms/geometry/stitch_maps.h"
 

@@ -3,9 +3,9 @@
 #include "common/error.h"
 #include "common/flags.h"
 #include "common/stop_signal.h"
+#include "selfdrive/recordings/cwlog/log_reader.h"
+#include "selfdrive/recordings/cwlog/recorder.h"
 #include "tools/cli/command.h"
-#include "tools/logs/log_reader.h"
-#include "tools/logs/recorder.h"
 
 namespace camwarp {
 namespace {

@@ -1,10 +1,10 @@
 #include "common/error.h"
 #include "common/files.h"
 #include "common/flags.h"
+#include "selfdrive/recordings/progress.h"
 #include "selfdrive/rig/rig.h"
 #include "tools/cli/command.h"
 #include "tools/media/png.h"
-#include "tools/media/progress.h"
 #include "tools/media/scene.h"
 
 namespace camwarp {

@@ -1,10 +1,10 @@
-#include "tools/logs/replay.h"
+#include "selfdrive/recordings/replay.h"
 
 #include "common/error.h"
 #include "common/flags.h"
 #include "common/stop_signal.h"
+#include "selfdrive/recordings/cwlog/recorded_tensors.h"
 #include "tools/cli/command.h"
-#include "tools/logs/recorded_tensors.h"
 
 namespace camwarp {
 namespace {

@@ -9,8 +9,8 @@
 #include "msgs/tensors.h"
 #include "selfdrive/pipeline/tensor_geometry.h"
 #include "selfdrive/pipeline/types.h"
+#include "selfdrive/recordings/recording.h"
 #include "tools/cli/command.h"
-#include "tools/logs/recording.h"
 #include "tools/media/sheet.h"
 #include "transforms/backend.h"
 

@@ -5,11 +5,11 @@
 #include "common/flags.h"
 #include "common/stop_signal.h"
 #include "selfdrive/pipeline/pipeline.h"
+#include "selfdrive/recordings/cwlog/rebuilt_tensors.h"
+#include "selfdrive/recordings/offline_run.h"
+#include "selfdrive/recordings/progress.h"
+#include "selfdrive/recordings/tensor_files.h"
 #include "tools/cli/command.h"
-#include "tools/logs/offline_run.h"
-#include "tools/logs/rebuilt_tensors.h"
-#include "tools/logs/tensor_files.h"
-#include "tools/media/progress.h"
 
 namespace camwarp {
 namespace {

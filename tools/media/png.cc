@@ -2,7 +2,7 @@
 
 #include "common/error.h"
 #include "common/files.h"
-#include "tools/media/ffmpeg.h"
+#include "selfdrive/recordings/video/ffmpeg.h"
 
 namespace camwarp {
 

@@ -4,8 +4,8 @@
 #include <optional>
 #include <span>
 
+#include "selfdrive/recordings/picture.h"
 #include "selfdrive/rig/rig.h"
-#include "tools/media/picture.h"
 
 namespace camwarp {
 

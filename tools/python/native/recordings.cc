@@ -2,11 +2,11 @@
 
 #include "common/error.h"
 #include "selfdrive/pipeline/pipeline.h"
-#include "tools/logs/log_reader.h"
-#include "tools/logs/offline_run.h"
-#include "tools/logs/recorded_tensors.h"
-#include "tools/logs/route_files.h"
-#include "tools/logs/tensor_files.h"
+#include "selfdrive/recordings/cwlog/log_reader.h"
+#include "selfdrive/recordings/cwlog/recorded_tensors.h"
+#include "selfdrive/recordings/offline_run.h"
+#include "selfdrive/recordings/route/route_files.h"
+#include "selfdrive/recordings/tensor_files.h"
 #include "tools/python/native/bindings.h"
 
 namespace camwarp::python {

@@ -1,0 +1,63 @@
+#include "selfdrive/recordings/route/route_rig.h"
+
+#include "common/error.h"
+#include "selfdrive/recordings/video/video.h"
+
+namespace camwarp {
+
+using openpilot::Sensor;
+using openpilot::Video;
+
+OpenpilotDevice logged_device(const OpenpilotLog& log) {
+  switch (log.road_sensor) {
+    case Sensor::kAr0231:
+    case Sensor::kOx03c10:
+      return OpenpilotDevice::kTici;
+    case Sensor::kOs04c10:
+      return OpenpilotDevice::kMici;
+    case Sensor::kUnknown:
+      if (log.device.device == openpilot::Device::kNeo) return OpenpilotDevice::kNeo;
+      return log.device.device == openpilot::Device::kMici ? OpenpilotDevice::kMici : OpenpilotDevice::kTici;
+  }
+  refuse("the log names image sensor {}, whose lens camwarp does not know. Describe the cameras with --config RIG.",
+         static_cast<int>(log.road_sensor));
+}
+
+Video road_video(const RouteFiles& route) {
+  return route.has(Video::kRoad) || !route.has(Video::kPreview) ? Video::kRoad : Video::kPreview;
+}
+
+RigText fit_to_route(OpenpilotRig rig, const RouteFiles& route) {
+  rig.wide = route.has(Video::kWide) && rig.device != OpenpilotDevice::kNeo;
+  rig.driver = route.has(Video::kDriver);
+  rig.live = false;
+  if (road_video(route) == Video::kRoad) return rig.text();
+
+  std::string first_error;
+  for (const RouteSegment& segment : route.segments) {
+    if (segment.video(Video::kPreview).empty()) continue;
+    try {
+      rig.road_size = video_size(segment.video(Video::kPreview));
+      return rig.text();
+    } catch (const InputError& error) {
+      if (first_error.empty()) first_error = error.what();
+    }
+  }
+  refuse("{}", first_error);
+}
+
+OpenpilotLog first_log(const RouteFiles& route) {
+  OpenpilotLog best;
+  for (const RouteSegment& segment : route.segments) {
+    OpenpilotLog log = read_segment_log(segment);
+    if (log.road_sensor != Sensor::kUnknown || (log.damage.empty() && log.messages > 0)) return log;
+    if (best.messages == 0) best = std::move(log);
+  }
+  if (best.messages == 0) {
+    refuse("route {} has no log that can be read: {}. Video alone plays with --config RIG --input road=FILE.",
+           route.name, best.damage);
+  }
+  return best;
+}
+
+}  // namespace camwarp

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "selfdrive/recordings/cwlog/log_records.h"
+
+namespace camwarp {
+
+// The frames of one camera, or the tensors of one output.
+struct StreamSummary {
+  std::string form;  // "1928x1208", "12x128x256 uint8"
+  int64_t count = 0;
+  uint64_t first_id = 0;
+  uint64_t last_id = 0;
+  int64_t gaps = 0;      // Places where the ids jump ahead,
+  uint64_t skipped = 0;  // and how many they jump over.
+  int64_t restarts = 0;
+  double duration_s = 0;  // Without the time across restarts.
+
+  void add(uint64_t stream_id, uint64_t id, int64_t time_ns);
+
+ private:
+  uint64_t last_stream_id_ = 0;
+  int64_t last_ns_ = 0;
+};
+
+struct CalibrationSummary {
+  int64_t count = 0;
+  uint64_t last_id = 0;
+  std::array<double, 3> last_rpy_rad{};  // In a route, openpilot's rpyCalib.
+  std::string status;                    // Of the last, in a route.
+};
+
+struct Summary {
+  std::string kind;  // "camwarp log", "openpilot route" or "openpilot log"
+  std::string name;
+  std::string origin;  // The rig's name, or the device and its release.
+  std::vector<int> segments;
+  std::map<std::string, StreamSummary> cameras;
+  std::map<std::string, StreamSummary> outputs;
+  std::map<std::string, CalibrationSummary> calibrations;
+  std::vector<LogGap> not_recorded;
+  std::vector<std::string> problems;
+};
+
+// `path` is a camwarp log, a route as find_route() takes it, or one openpilot log file. Decodes no video or tensor.
+// Throws InputError if it is none of these.
+Summary summarize(const std::filesystem::path& path);
+
+}  // namespace camwarp
