@@ -1,79 +1,50 @@
 #pragma once
 
-#include <array>
-#include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
-#include <string_view>
+#include <vector>
+
+#include "common/frame_buffer.h"
+#include "common/frame_layout.h"
 
 namespace camwarp {
 
-inline constexpr int kMaxSidePx = 16384;
-inline constexpr size_t kMaxFrameBytes = size_t{1} << 30;
-inline constexpr int kMaxCameras = 32;
+struct FrameInfo {
+  uint64_t frame_id = 0;  // The producer's own; it may repeat or jump.
+  int64_t capture_ns = 0;
+  int64_t end_ns = 0;       // When its last row was exposed, on the clock of capture_ns; 0 if the source does not say.
+  bool incomplete = false;  // The producer knows that the picture is damaged.
 
-struct Size {
-  int width = 0;
-  int height = 0;
+  // Set by the bus:
+  uint64_t stream_id = 0;  // A new one means that the publisher restarted.
+  uint64_t sequence = 0;   // From 1, without gaps, within one stream_id.
+  int64_t publish_ns = 0;
+  bool lossless = false;
 
-  size_t area() const { return static_cast<size_t>(width) * static_cast<size_t>(height); }
-  // The size of a 4:2:0 chroma plane.
-  Size half() const { return {(width + 1) / 2, (height + 1) / 2}; }
-  bool operator==(const Size&) const = default;
+  bool operator==(const FrameInfo&) const = default;
 };
 
-struct Rect {
-  int x = 0;
-  int y = 0;
-  Size size;
+// One frame, from any source to the kernels. Use the pixels, then ask intact(), and throw the result away if it says
+// no. Any number may be held: that only keeps them mapped. Copies share the pixels, and do not allocate.
+struct Frame {
+  FrameInfo info;
+  FrameLayout layout;
+  FrameBuffer buffer;
 
-  bool operator==(const Rect&) const = default;
+  // A frame that nobody overwrites. `bytes` must stay valid for as long as `owner` is held, or, without one, for as
+  // long as the frame is in use, which in a pipeline is until Pipeline::flush().
+  static Frame of(std::span<const uint8_t> bytes, const FrameLayout& layout, uint64_t frame_id = 0,
+                  int64_t capture_ns = 0, std::shared_ptr<const void> owner = nullptr) {
+    return {{.frame_id = frame_id, .capture_ns = capture_ns}, layout, {.bytes = bytes, .owner = std::move(owner)}};
+  }
+
+  static Frame owning(std::vector<uint8_t> bytes, const FrameLayout& layout, const FrameInfo& info = {}) {
+    const auto owner = std::make_shared<const std::vector<uint8_t>>(std::move(bytes));
+    return {info, layout, {.bytes = *owner, .owner = owner}};
+  }
+
+  [[nodiscard]] bool intact() const { return buffer.intact(); }
 };
-
-enum class PixelFormat : uint8_t { kNv12, kNv21, kI420 };
-inline constexpr std::array<std::string_view, 3> kPixelFormatNames = {"nv12", "nv21", "i420"};
-
-// In bytes, from the start of the frame's buffer.
-struct PlaneLayout {
-  size_t offset = 0;
-  size_t stride = 0;
-
-  bool operator==(const PlaneLayout&) const = default;
-};
-
-// Where a 4:2:0 frame's samples lie in one buffer.
-struct FrameLayout {
-  Size size;
-  PixelFormat format = PixelFormat::kNv12;
-  // Y, then interleaved chroma; for I420: Y, U, V.
-  std::array<PlaneLayout, 3> planes{};
-
-  // Planes back to back, without padding.
-  static FrameLayout packed(Size size, PixelFormat format = PixelFormat::kNv12);
-
-  int plane_count() const { return format == PixelFormat::kI420 ? 3 : 2; }
-  int rows(int plane) const { return plane == 0 ? size.height : size.half().height; }
-  size_t row_bytes(int plane) const;
-  // One past the last sample: the least length of a buffer that holds such a frame.
-  size_t end() const;
-  // Throws InputError unless the size is within the limits and every plane lies inside `buffer_bytes`.
-  void check(size_t buffer_bytes) const;
-  // The layout of one tile, in the same buffer. Throws InputError if it lies outside or starts at an odd pixel.
-  FrameLayout tile(const Rect& region) const;
-
-  bool operator==(const FrameLayout&) const = default;
-};
-
-// A borrowed frame buffer, laid out as some FrameLayout says. Empty where a camera has no frame.
-struct FrameBuffer {
-  std::span<const uint8_t> bytes;
-  // Non-zero for long-lived memory such as a ring slot, which a GPU then imports once. One id must never stand for
-  // two mappings: take it from new_buffer_id(), and call Backend::forget_buffers() before unmapping.
-  uint64_t id = 0;
-  // The dma-buf behind `bytes`, if there is one. GPUs import that, never its mapping.
-  int dma_buf_fd = -1;
-};
-
-uint64_t new_buffer_id();
 
 }  // namespace camwarp

@@ -47,6 +47,13 @@ enum PixelFormat {
   nv12 @0;
   nv21 @1;
   i420 @2;
+  uyvy @3;
+  yuyv @4;
+  rgb @5;
+  bgr @6;
+  rgba @7;
+  bgra @8;
+  mono @9;
 }
 
 struct Plane {

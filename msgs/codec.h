@@ -5,7 +5,7 @@
 // decode() copies into storage that it reuses, and checks what it reads: it throws InputError or, as Cap'n Proto
 // does, kj::Exception. The fields "set by the bus" are in wire::Message, not in wire::Tensor.
 
-#include "common/frame.h"
+#include "common/frame_layout.h"
 #include "msgs/bus.capnp.h"
 #include "msgs/messages.h"
 

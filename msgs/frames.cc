@@ -103,10 +103,10 @@ FrameSubscriber::FrameSubscriber(const Bus& bus, std::string_view name, const Fr
 FrameSubscriber::FrameSubscriber(FrameSubscriber&&) noexcept = default;
 FrameSubscriber::~FrameSubscriber() = default;
 
-std::optional<ReceivedFrame> FrameSubscriber::next(Timeout timeout) {
+std::optional<Frame> FrameSubscriber::next(Timeout timeout) {
   impl_->fresh_count = 0;
-  ReceivedFrame frame;
-  const Message* message = impl_->reader.next(Deadline(timeout), frame.slot);
+  Frame frame;
+  const Message* message = impl_->reader.next(Deadline(timeout), frame.buffer);
   if (message == nullptr) return std::nullopt;
   frame.info = {.frame_id = message->frame.frame_id,
                 .capture_ns = message->frame.capture_ns,
@@ -116,8 +116,7 @@ std::optional<ReceivedFrame> FrameSubscriber::next(Timeout timeout) {
                 .publish_ns = message->publish_ns,
                 .lossless = message->lossless};
   frame.layout = message->frame.layout;
-  frame.restarted = impl_->reader.restarted();
-  impl_->note_calibrations(message->frame.calibrations, frame.restarted);
+  impl_->note_calibrations(message->frame.calibrations, restarted());
   return frame;
 }
 
@@ -129,6 +128,7 @@ void FrameSubscriber::acknowledge(const FrameInfo& frame) {
   if (frame.lossless) impl_->reader.acknowledge(frame.stream_id, frame.sequence);
 }
 
+bool FrameSubscriber::restarted() const { return impl_->reader.restarted(); }
 int FrameSubscriber::fd() const { return impl_->reader.fd(); }
 bool FrameSubscriber::ended() const { return impl_->reader.ended(); }
 bool FrameSubscriber::has_publisher() const { return impl_->reader.has_publisher(); }

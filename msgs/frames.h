@@ -62,20 +62,6 @@ class FramePublisher {
   std::unique_ptr<Impl> impl_;
 };
 
-// Use the pixels, then ask intact(), and throw the result away if it says no. Any number may be held, as for
-// pairing: holding one only keeps it mapped. Copying does not allocate.
-struct ReceivedFrame {
-  FrameInfo info;
-  FrameLayout layout;  // Checked against the buffer.
-  // The first frame from a publisher other than the last frame's. That one's ring stays mapped until the next call
-  // of next(), which leaves time for Backend::forget_buffers().
-  bool restarted = false;
-  SlotRef slot;
-
-  FrameBuffer buffer() const { return {slot.bytes, slot.buffer_id, slot.dma_buf_fd}; }
-  [[nodiscard]] bool intact() const { return slot.intact(); }
-};
-
 struct FrameSubscriberOptions {
   Delivery delivery = Delivery::kNewest;
   // The reader that publishers wait for. It takes lossless frames as kEvery does, and others as `delivery` says.
@@ -92,7 +78,10 @@ class FrameSubscriber {
   // For poll(): readable for as long as next() has work to do.
   int fd() const;
   // A frame that was intact a moment ago. Age and `incomplete` are the caller's to judge.
-  std::optional<ReceivedFrame> next(Timeout timeout = {});
+  std::optional<Frame> next(Timeout timeout = {});
+  // Whether that frame is the first from a publisher other than the last frame's. That one's ring stays mapped until
+  // the next call of next(), which leaves time for Backend::forget_buffers().
+  bool restarted() const;
   // Calibrations that came with the frame that next() just returned and not with the one before. Apply them first.
   std::span<const Calibration> new_calibrations() const;
   // Lets a lossless publisher reuse the slots of this frame and all before it. kEvery readers and the daemon must

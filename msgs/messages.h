@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "common/dtype.h"
+#include "common/frame.h"
 
 namespace camwarp {
 
@@ -29,20 +30,6 @@ struct Calibration {
   int64_t publish_ns = 0;
 
   bool operator==(const Calibration&) const = default;
-};
-
-struct FrameInfo {
-  uint64_t frame_id = 0;  // The producer's own; it may repeat or jump.
-  int64_t capture_ns = 0;
-  bool incomplete = false;  // The producer knows that the picture is damaged.
-
-  // Set by the bus:
-  uint64_t stream_id = 0;  // A new one means that the publisher restarted.
-  uint64_t sequence = 0;   // From 1, without gaps, within one stream_id.
-  int64_t publish_ns = 0;
-  bool lossless = false;
-
-  bool operator==(const FrameInfo&) const = default;
 };
 
 // A frame that went into a tensor.

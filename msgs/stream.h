@@ -2,12 +2,10 @@
 
 // What streams of frames and streams of tensors have in common.
 
-#include <atomic>
 #include <cstdint>
-#include <memory>
-#include <span>
 #include <string>
 
+#include "common/frame_buffer.h"
 #include "msgs/bus.h"
 
 namespace camwarp {
@@ -36,23 +34,6 @@ struct StreamCounts {
   std::string last_error;  // The cause of the latest `malformed` or `bad_ring`.
 
   uint64_t dropped() const { return skipped + lost + overwritten + stale + malformed + bad_ring; }
-};
-
-// Bytes that their publisher may overwrite at any time. They stay mapped for as long as a copy of this lives, also
-// after the publisher has gone. Copying does not allocate.
-struct SlotRef {
-  std::span<const uint8_t> bytes;
-  uint64_t buffer_id = 0;  // As in FrameBuffer.
-  int dma_buf_fd = -1;
-  const std::atomic<uint64_t>* stamp = nullptr;  // Null for bytes that came inline, which nobody overwrites.
-  uint64_t sequence = 0;
-  std::shared_ptr<const void> owner;
-
-  // True if all that was read from `bytes` before this call is what was published.
-  [[nodiscard]] bool intact() const {
-    std::atomic_thread_fence(std::memory_order_acquire);
-    return stamp == nullptr || stamp->load(std::memory_order_acquire) == sequence;
-  }
 };
 
 // Keeps the CPU's caches right while it reads a dma-buf. Does nothing for -1.

@@ -61,7 +61,7 @@ class SharedTensor {
 
  private:
   friend class TensorSubscriber;
-  SlotRef slot_;
+  FrameBuffer slot_;
 };
 
 // A `camwarp serve` on another computer.

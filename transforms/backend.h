@@ -7,7 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "common/frame.h"
+#include "common/frame_buffer.h"
+#include "common/frame_layout.h"
 #include "transforms/map.h"
 #include "transforms/tensor_format.h"
 

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "common/frame.h"
+#include "common/frame_layout.h"
 
 namespace camwarp {
 

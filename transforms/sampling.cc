@@ -22,18 +22,6 @@ void check_grid(const GridMap& grid, Size size, size_t cameras) {
 
 }  // namespace
 
-ChannelLayout::ChannelLayout(const FrameLayout& frame, int channel) {
-  const bool interleaved = channel != 0 && frame.format != PixelFormat::kI420;
-  const int plane = interleaved ? 1 : channel;
-  const bool second_of_pair = interleaved && (channel == 2) == (frame.format == PixelFormat::kNv12);
-  const PlaneLayout& where = frame.planes[plane];
-  offset = static_cast<uint32_t>(where.offset + (second_of_pair ? 1 : 0));
-  stride = static_cast<uint32_t>(where.stride);
-  step = interleaved ? 2 : 1;
-  plane_end = static_cast<uint32_t>(where.offset + where.stride * (frame.rows(plane) - 1) + frame.row_bytes(plane));
-  size = channel == 0 ? frame.size : frame.size.half();
-}
-
 void check_plan_inputs(const Map& map, std::span<const FrameLayout> layouts, const TensorFormat& format) {
   format.check();
   if (layouts.empty() || layouts.size() > kMaxCameras) {

@@ -7,25 +7,12 @@
 #include <optional>
 #include <span>
 
-#include "common/frame.h"
+#include "common/frame_buffer.h"
+#include "common/frame_layout.h"
 #include "transforms/map.h"
 #include "transforms/tensor_format.h"
 
 namespace camwarp {
-
-// Where the Y, U or V samples of a frame lie in its buffer, in bytes.
-struct ChannelLayout {
-  // `channel` is 0, 1 or 2 for Y, U or V. The frame has passed FrameLayout::check().
-  ChannelLayout(const FrameLayout& frame, int channel);
-
-  uint32_t offset_of(int x, int y) const { return offset + y * stride + x * step; }
-
-  uint32_t offset;
-  uint32_t stride;
-  uint32_t step;
-  uint32_t plane_end;  // One past the last byte of the plane that holds the channel.
-  Size size;
-};
 
 // The pixel that stands for `index` on an axis of `length` pixels, or -1 for the border value.
 inline int apply_border(int index, int length, Border border) {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "common/dtype.h"
-#include "common/frame.h"
+#include "common/frame_layout.h"
 #include "transforms/color.h"
 
 namespace camwarp {

@@ -148,7 +148,7 @@ void Ring::stamp(size_t slot, uint64_t sequence) {
   stamps()[slot].store(sequence, std::memory_order_release);
 }
 
-SlotRef Ring::view(const std::shared_ptr<const Ring>& ring, size_t slot, uint64_t sequence) {
+FrameBuffer Ring::view(const std::shared_ptr<const Ring>& ring, size_t slot, uint64_t sequence) {
   const Slot& found = ring->slots_[slot];
   return {found.memory.bytes(), found.buffer_id, found.dma_buf_fd, &ring->stamps()[slot], sequence, ring};
 }

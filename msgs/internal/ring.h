@@ -31,7 +31,7 @@ class Ring {
   void stamp(size_t slot, uint64_t sequence);
 
   // For readers.
-  static SlotRef view(const std::shared_ptr<const Ring>& ring, size_t slot, uint64_t sequence);
+  static FrameBuffer view(const std::shared_ptr<const Ring>& ring, size_t slot, uint64_t sequence);
   uint64_t newest_sequence() const;
 
  private:

@@ -58,7 +58,7 @@ StreamReader::StreamReader(const std::string& address, const std::string& topic,
                            const Options& options)
     : options_(options), subscription_(address, with_limits(std::move(socket), options), {&topic, 1}) {}
 
-const Message* StreamReader::next(const Deadline& deadline, SlotRef& slot) {
+const Message* StreamReader::next(const Deadline& deadline, FrameBuffer& slot) {
   retired_ring_.reset();
   while (true) {
     const Step result = step(slot);
@@ -68,7 +68,7 @@ const Message* StreamReader::next(const Deadline& deadline, SlotRef& slot) {
   }
 }
 
-StreamReader::Step StreamReader::step(SlotRef& slot) {
+StreamReader::Step StreamReader::step(FrameBuffer& slot) {
   for (int i = 0; i < kMostDroppedAtOnce; ++i) {
     fill_candidate();
     if (!has_candidate_) break;
@@ -193,7 +193,7 @@ bool StreamReader::is_stale(int64_t publish_ns, bool lossless) const {
          Timeout((boottime_ns() - publish_ns - clock_offset_ns_) / kNsPerMs) >= options_.max_age;
 }
 
-bool StreamReader::take_candidate(SlotRef& slot) {
+bool StreamReader::take_candidate(FrameBuffer& slot) {
   has_candidate_ = false;
   const Message& message = candidate_.message;
   if (is_stale(message.publish_ns, message.lossless)) return drop_candidate(counts_.stale);
@@ -213,8 +213,8 @@ bool StreamReader::take_candidate(SlotRef& slot) {
       return drop_candidate(counts_.skipped);
     }
   }
-  SlotRef found = is_inline ? SlotRef{.bytes = message.data, .owner = candidate_.words}
-                            : Ring::view(ring_, message.slot, message.sequence);
+  FrameBuffer found = is_inline ? FrameBuffer{.bytes = message.data, .owner = candidate_.words}
+                                : Ring::view(ring_, message.slot, message.sequence);
   if (!found.intact()) return drop_candidate(counts_.overwritten);
   slot = std::move(found);
 

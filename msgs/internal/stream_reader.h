@@ -24,7 +24,7 @@ class StreamReader {
 
   // The next message, valid until the next call, with its bytes in `slot`. Null at the deadline, or on coming to the
   // end of the stream.
-  const Message* next(const Deadline& deadline, SlotRef& slot);
+  const Message* next(const Deadline& deadline, FrameBuffer& slot);
   // Whether that message's publisher is another than the one before's.
   bool restarted() const { return restarted_; }
   void acknowledge(uint64_t stream_id, uint64_t sequence);
@@ -48,12 +48,12 @@ class StreamReader {
   };
   enum class Step { kDelivered, kEnded, kIdle };
 
-  Step step(SlotRef& slot);
+  Step step(FrameBuffer& slot);
   void fill_candidate();
   bool read_one(Bytes bytes);
   bool must_keep(const Message& message) const;
   bool awaits_ring();
-  bool take_candidate(SlotRef& slot);
+  bool take_candidate(FrameBuffer& slot);
   bool drop_candidate(uint64_t& count);
   void reach_end();
   void follow_remote_clock(const Message& message, bool is_new_stream);

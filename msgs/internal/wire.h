@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "common/frame.h"
+#include "common/frame_layout.h"
 #include "msgs/messages.h"
 
 namespace camwarp {

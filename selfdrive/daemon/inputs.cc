@@ -37,7 +37,7 @@ void Inputs::pull(const WaitSet& waits, Pipeline& pipeline,
     const int64_t now_ns = boottime_ns();
     if (!waits.is_ready(feed.fd()) && now_ns < feed.due_ns()) continue;
     // One frame a turn: a live feed gives its newest, and one with more to give stays readable.
-    if (const std::optional<SourceFrame> frame = feed.next(now_ns)) {
+    if (const std::optional<Frame> frame = feed.next(now_ns)) {
       const int64_t arrival_ns = boottime_ns();
       for (const Calibration& calibration : feed.new_calibrations()) on_calibration(calibration);
       pipeline.push(source, *frame, arrival_ns);

@@ -38,7 +38,7 @@ Group::Group(const Rig& rig, GroupShape shape, std::span<SourceLedger> ledgers, 
   set_.frames.resize(shape_.sources.size());
 }
 
-void Group::push(int lane, const SourceFrame& frame, Pace pace, int64_t now_ns) {
+void Group::push(int lane, const Frame& frame, Pace pace, int64_t now_ns) {
   pairer_.push(lane, frame, pace, now_ns);
   if (pace == Pace::kLive) plans_.wanted.layouts[lane] = frame.layout;
 }
@@ -94,7 +94,7 @@ void Group::emit(Backend& backend) {
     if (set_.lanes != warped) continue;
 
     maker_.publish(set_, plans_);
-    for_each_lane(std::exchange(set_.lanes, 0), [&](int lane) { set_.frames[lane].frame.slot = {}; });
+    for_each_lane(std::exchange(set_.lanes, 0), [&](int lane) { set_.frames[lane].frame.buffer = {}; });
   }
   pairer_.drop(set_, set_.lanes, Drop::kUnpaired);
 }

@@ -21,7 +21,7 @@ class Group {
   GroupPlans& plans() { return plans_; }
   const Pairer& pairer() const { return pairer_; }
 
-  void push(int lane, const SourceFrame& frame, Pace pace, int64_t now_ns);
+  void push(int lane, const Frame& frame, Pace pace, int64_t now_ns);
   void restart(int lane);
   void end(int lane) { pairer_.end(lane); }
   // Keeps the latest `limit` that are not yet due.

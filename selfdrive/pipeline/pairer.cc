@@ -28,7 +28,7 @@ Pairer::Pairer(std::span<const LaneSpec> lanes, std::vector<LaneMask> needs, int
   for (const LaneSpec& spec : lanes) lanes_.push_back({spec});
 }
 
-void Pairer::push(int index, const SourceFrame& frame, Pace pace, int64_t now_ns) {
+void Pairer::push(int index, const Frame& frame, Pace pace, int64_t now_ns) {
   // Cameras tend to start together: the first of them gives the others a new chance.
   if (std::ranges::all_of(lanes_, [&](const Lane& l) { return l.ended || patience_ends_ns(l, pace) <= now_ns; })) {
     woke_ns_ = now_ns;
@@ -99,7 +99,7 @@ bool Pairer::take(int64_t now_ns, bool flush, std::span<const FrameLayout> plann
 void Pairer::drop(FrameSet& set, LaneMask lanes, Drop reason) {
   for_each_lane(lanes, [&](int lane) {
     lanes_[lane].ledger->count_dropped(set.frames[lane].serial, reason);
-    set.frames[lane].frame.slot = {};
+    set.frames[lane].frame.buffer = {};
   });
   set.lanes &= ~lanes;
 }

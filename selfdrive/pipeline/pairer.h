@@ -27,7 +27,7 @@ enum class Pace : uint8_t {
 };
 
 struct QueuedFrame {
-  SourceFrame frame;
+  Frame frame;
   Pace pace = Pace::kOffline;
   uint64_t serial = 0;
   int64_t period_ns = 0;
@@ -61,7 +61,7 @@ class Pairer {
   Pairer(std::span<const LaneSpec> lanes, std::vector<LaneMask> needs, int64_t tolerance_ns);
 
   // After SourceLedger::admit().
-  void push(int lane, const SourceFrame& frame, Pace pace, int64_t now_ns);
+  void push(int lane, const Frame& frame, Pace pace, int64_t now_ns);
   void end(int lane) { lanes_[lane].ended = true; }
   // Drops the lane's frames and forgets its times.
   void restart(int lane);

@@ -74,9 +74,9 @@ struct Pipeline::Impl {
     }
   }
 
-  void push(int source, const SourceFrame& frame, int64_t now_ns) {
+  void push(int source, const Frame& frame, int64_t now_ns) {
     const RigSource& spec = rig.sources.at(source);
-    frame.layout.check(frame.slot.bytes.size());
+    frame.layout.check(frame.buffer.bytes.size());
     const FrameInfo& info = frame.info;
     const Size size = frame.layout.size;
     const Pace pace = !builder ? Pace::kOffline : info.lossless ? Pace::kLossless : Pace::kLive;
@@ -281,7 +281,7 @@ void Pipeline::settle() {
   }
 }
 
-void Pipeline::push(int source, const SourceFrame& frame, int64_t now_ns) { impl_->push(source, frame, now_ns); }
+void Pipeline::push(int source, const Frame& frame, int64_t now_ns) { impl_->push(source, frame, now_ns); }
 
 void Pipeline::end_source(int source) {
   impl_->for_each_reader(source, [](Group& group, int lane) { group.end(lane); });

@@ -31,7 +31,7 @@ struct PipelineOptions {
 //
 //   Pipeline pipeline(rig, open_backend(rig, "auto").backend, sink);
 //   for (...) {
-//     pipeline.push(source, SourceFrame::of(bytes, layout, index, capture_ns, owner));
+//     pipeline.push(source, Frame::of(bytes, layout, index, capture_ns, owner));
 //     pipeline.process();
 //   }
 //   pipeline.flush();
@@ -49,10 +49,11 @@ class Pipeline {
   // Live: builds at once the plans for the calibrations that are due, holding up every frame meanwhile.
   void settle();
 
-  // Queues a frame of Rig::sources[source]; its layout may differ from the last one's. Throws InputError if the
+  // Queues a frame of Rig::sources[source]; its layout may differ from the last one's. A new stream_id, or a
+  // step back in frame_id or capture_ns, is a restart. Throws InputError if the
   // layout does not fit the buffer, and offline also for a size that is not the rig's. `now_ns` is on the clock of
   // the publish times, and matters live only.
-  void push(int source, const SourceFrame& frame, int64_t now_ns = 0);
+  void push(int source, const Frame& frame, int64_t now_ns = 0);
   // Nothing waits for this source any more, until it pushes again.
   void end_source(int source);
   // Makes every tensor that can be made. Returns when to call it again if nothing else happens, or kNever.

@@ -54,14 +54,14 @@ struct TensorRenderer::Impl {
       const RigCamera& camera = rig.cameras[camera_index];
       const RigSource& spec = rig.sources[camera.source];
       const TensorSource* source = find_source(request.info.sources, camera.name, offset);
-      const SourceFrame* frame = source ? request.find_frame(camera.source, *source) : nullptr;
+      const Frame* frame = source ? request.find_frame(camera.source, *source) : nullptr;
       if (source && !frame) return false;
       if (frame && frame->layout.size != spec.size) {
         refuse("\"{}\": a frame is {}x{} but the rig says {}x{}", spec.name, frame->layout.size.width,
                frame->layout.size.height, spec.size.width, spec.size.height);
       }
       layouts.push_back((frame ? frame->layout : FrameLayout::packed(spec.size)).tile(camera.region));
-      buffers.push_back({frame ? frame->slot.bytes : std::span<const uint8_t>()});
+      buffers.push_back({frame ? frame->buffer.bytes : std::span<const uint8_t>()});
 
       // A missing camera's pose still decides where the seams lie.
       if (!source) source = find_source(request.info.missing_sources, camera.name, offset);

@@ -17,7 +17,7 @@ class TensorRenderer {
   // Each returns null if it has no such thing. What they return must stay valid until the next call of find_frame
   // for another history entry, or the end of render(). find_calibration is asked only for ids that are not 0 and not
   // among the tensor's own calibrations.
-  using FindFrame = std::function<const SourceFrame*(int source, const TensorSource&)>;
+  using FindFrame = std::function<const Frame*(int source, const TensorSource&)>;
   using FindCalibration = std::function<const Calibration*(const TensorSource&)>;
 
   // Both must outlive the renderer.

@@ -68,14 +68,14 @@ void TensorMaker::warp(const FrameSet& set, const GroupPlans& plans, Backend& ba
     if (!output.frames) output.bytes = sink_.begin(output.index);
   }
   std::array<std::optional<DmaBufRead>, kMaxCameras> reads;
-  for_each_lane(set.lanes, [&](int lane) { reads[lane].emplace(set.frames[lane].frame.slot.dma_buf_fd); });
+  for_each_lane(set.lanes, [&](int lane) { reads[lane].emplace(set.frames[lane].frame.buffer.dma_buf_fd); });
 
   std::array<FrameBuffer, kMaxCameras> buffers;
   for (size_t index = 0; index < outputs.size(); ++index) {
     Product& output = outputs[index];
     for (size_t place = 0; place < output.cameras.size(); ++place) {
       const int lane = shape_.lane_of(rig_.cameras[output.cameras[place]]);
-      buffers[place] = (set.lanes & lane_bit(lane)) != 0 ? set.frames[lane].frame.buffer() : FrameBuffer{};
+      buffers[place] = (set.lanes & lane_bit(lane)) != 0 ? set.frames[lane].frame.buffer : FrameBuffer{};
     }
     plans.plan(index).start(std::span(buffers).first(output.cameras.size()),
                             output.frames ? output.frames->next() : output.bytes.first(output.info.byte_count()));

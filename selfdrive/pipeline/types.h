@@ -18,26 +18,6 @@ namespace camwarp {
 
 inline constexpr int64_t kNever = std::numeric_limits<int64_t>::max();
 
-// One frame of one of the rig's sources. Copying does not allocate.
-struct SourceFrame {
-  // A new stream_id, or a step back in frame_id or capture_ns, is a restart. publish_ns and lossless matter live only.
-  FrameInfo info;
-  FrameLayout layout;
-  SlotRef slot;
-  // For memory without stamps: another way to tell that it has not been overwritten.
-  bool (*is_unspoilt)(const SourceFrame&) = nullptr;
-
-  // A frame that nobody overwrites. A frame may wait for its partners, so `bytes` must stay valid for as long as
-  // `owner` is held, or, without one, until Pipeline::flush().
-  static SourceFrame of(std::span<const uint8_t> bytes, const FrameLayout& layout, uint64_t frame_id,
-                        int64_t capture_ns, std::shared_ptr<const void> owner = nullptr) {
-    return {{.frame_id = frame_id, .capture_ns = capture_ns}, layout, {.bytes = bytes, .owner = std::move(owner)}};
-  }
-
-  FrameBuffer buffer() const { return {slot.bytes, slot.buffer_id, slot.dma_buf_fd}; }
-  [[nodiscard]] bool intact() const { return slot.intact() && (is_unspoilt == nullptr || is_unspoilt(*this)); }
-};
-
 enum class Drop : uint8_t {
   kSuperseded,  // A newer frame was there.
   kStale,       // Older than max_age_ms.

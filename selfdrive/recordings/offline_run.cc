@@ -60,9 +60,7 @@ struct OfflineRun::Impl final : TensorSink {
 
   void take(const RecordedFrame& frame) {
     const auto source = static_cast<size_t>(frame.source);
-    const Picture& picture = frame.picture;
-    SourceFrame input = SourceFrame::of(picture.bytes, picture.layout, frame.frame_id, frame.capture_ns, picture.owner);
-    input.info.stream_id = frame.stream_id;
+    Frame input = frame.frame;
     input.info.sequence = ++sequences[source];
     if (frame.warm_up) {
       last_warm_up[source] = sequences[source];

@@ -6,23 +6,7 @@
 namespace camwarp {
 namespace {
 
-// Where the samples of U or of V lie.
-struct ChromaChannel {
-  size_t offset;
-  size_t stride;
-  size_t step;
-
-  size_t at(int x, int y) const { return offset + static_cast<size_t>(y) * stride + static_cast<size_t>(x) * step; }
-};
-
-std::array<ChromaChannel, 2> chroma_channels(const FrameLayout& layout) {
-  const auto [offset, stride] = layout.planes[1];
-  if (layout.format == PixelFormat::kI420) {
-    return {{{offset, stride, 1}, {layout.planes[2].offset, layout.planes[2].stride, 1}}};
-  }
-  const size_t v_first = layout.format == PixelFormat::kNv21 ? 1 : 0;
-  return {{{offset + v_first, stride, 2}, {offset + 1 - v_first, stride, 2}}};
-}
+std::array<ChannelLayout, 2> chroma_channels(const FrameLayout& layout) { return {{{layout, 1}, {layout, 2}}}; }
 
 size_t row_offset(const FrameLayout& layout, int plane, int y) {
   const PlaneLayout& where = layout.planes[static_cast<size_t>(plane)];
@@ -67,15 +51,10 @@ Gains chroma_gains(const Standard& from, const Standard& to, double u, double v)
 
 }  // namespace
 
-Picture Picture::owning(const FrameLayout& layout, std::vector<uint8_t> bytes) {
-  const auto owner = std::make_shared<const std::vector<uint8_t>>(std::move(bytes));
-  return {layout, *owner, owner};
-}
-
-std::vector<uint8_t> Picture::packed(PixelFormat format) const {
-  const FrameLayout target = FrameLayout::packed(layout.size, format);
+std::vector<uint8_t> packed_bytes(const Frame& frame, PixelFormat format) {
+  const FrameLayout target = FrameLayout::packed(frame.layout.size, format);
   std::vector<uint8_t> result(target.end());
-  copy_frame(layout, bytes, target, result);
+  copy_frame(frame.layout, frame.buffer.bytes, target, result);
   return result;
 }
 
@@ -95,13 +74,13 @@ void copy_frame(const FrameLayout& from, std::span<const uint8_t> source, const 
   const Size half = from.size.half();
   for (int y = 0; y < half.height; ++y) {
     for (int x = 0; x < half.width; ++x) {
-      target[target_u.at(x, y)] = source[source_u.at(x, y)];
-      target[target_v.at(x, y)] = source[source_v.at(x, y)];
+      target[target_u.offset_of(x, y)] = source[source_u.offset_of(x, y)];
+      target[target_v.offset_of(x, y)] = source[source_v.offset_of(x, y)];
     }
   }
 }
 
-Picture recolor(const Picture& picture, ColorSpace from, ColorSpace to) {
+Frame recolor(const Frame& picture, ColorSpace from, ColorSpace to) {
   const Standard source(from), target(to);
   const Gains from_u = chroma_gains(source, target, 1, 0), from_v = chroma_gains(source, target, 0, 1);
   const int luma_gain = fixed(static_cast<double>(target.luma_span) / source.luma_span);
@@ -115,20 +94,21 @@ Picture recolor(const Picture& picture, ColorSpace from, ColorSpace to) {
   std::vector<int> luma_terms(static_cast<size_t>(half.width));
   for (int row = 0; row < half.height; ++row) {
     for (int x = 0; x < half.width; ++x) {
-      const int u = picture.bytes[source_u.at(x, row)] - 128, v = picture.bytes[source_v.at(x, row)] - 128;
-      bytes[target_u.at(x, row)] = to_byte((128 << kGainShift) + from_u.u * u + from_v.u * v);
-      bytes[target_v.at(x, row)] = to_byte((128 << kGainShift) + from_u.v * u + from_v.v * v);
+      const int u = picture.buffer.bytes[source_u.offset_of(x, row)] - 128,
+                v = picture.buffer.bytes[source_v.offset_of(x, row)] - 128;
+      bytes[target_u.offset_of(x, row)] = to_byte((128 << kGainShift) + from_u.u * u + from_v.u * v);
+      bytes[target_v.offset_of(x, row)] = to_byte((128 << kGainShift) + from_u.v * u + from_v.v * v);
       luma_terms[static_cast<size_t>(x)] = luma_offset + from_u.y * u + from_v.y * v;
     }
     for (int y = 2 * row; y < std::min(2 * row + 2, size.height); ++y) {
-      const uint8_t* in = &picture.bytes[row_offset(picture.layout, 0, y)];
+      const uint8_t* in = &picture.buffer.bytes[row_offset(picture.layout, 0, y)];
       uint8_t* out = &bytes[row_offset(layout, 0, y)];
       for (size_t x = 0; x < static_cast<size_t>(size.width); ++x) {
         out[x] = to_byte(luma_gain * in[x] + luma_terms[x / 2]);
       }
     }
   }
-  return Picture::owning(layout, std::move(bytes));
+  return Frame::owning(std::move(bytes), layout, picture.info);
 }
 
 }  // namespace camwarp

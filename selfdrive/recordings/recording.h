@@ -16,15 +16,16 @@ namespace camwarp {
 
 class Flags;
 
+// The stream_id of a source that never restarts.
+inline constexpr uint64_t kOnlyStream = 1;
+
+// A frame, and its place in a recording.
 struct RecordedFrame {
-  int source = 0;  // Index into Rig::sources.
-  uint64_t frame_id = 0;
-  int64_t capture_ns = 0;
-  int64_t play_ns = 0;     // When a replay sends it: its publish time in a log, otherwise its capture time.
-  uint64_t stream_id = 1;  // Changes where the source restarted.
+  int source = 0;       // Index into Rig::sources.
+  int64_t play_ns = 0;  // When a replay sends it: its publish time in a log, otherwise its capture time.
   // Comes before the start that was asked for, and only fills history: its tensors are not part of the result.
   bool warm_up = false;
-  Picture picture;  // Of the source's size and in its cameras' colours; NV12, NV21 or I420.
+  Frame frame;  // Of the source's size and in its cameras' colours. Its stream_id changes where the source restarted.
 };
 
 // No frame of the source follows, so nothing need wait for one.

@@ -104,8 +104,9 @@ class Looped final : public RecordingWrapper {
         if (kept_bytes_ > kMaxKeptBytes) later_ = open_();
       } else if (RecordedFrame* frame = frame_of(item)) {
         if (frame->warm_up) continue;
-        frame->frame_id += static_cast<uint64_t>(pass_) * (ids_[static_cast<size_t>(frame->source)].length() + 1);
-        frame->capture_ns += shift_ns(capture_);
+        frame->frame.info.frame_id +=
+            static_cast<uint64_t>(pass_) * (ids_[static_cast<size_t>(frame->source)].length() + 1);
+        frame->frame.info.capture_ns += shift_ns(capture_);
         frame->play_ns += shift_ns(play_);
         return item;
       } else if (auto* calibration = std::get_if<Calibration>(&*item)) {
@@ -141,10 +142,10 @@ class Looped final : public RecordingWrapper {
     const RecordedFrame* frame = frame_of(item);
     if (!item || (frame != nullptr && frame->warm_up)) return item;
     if (frame != nullptr) {
-      ids_[static_cast<size_t>(frame->source)].include(frame->frame_id);
-      capture_.include(frame->capture_ns);
+      ids_[static_cast<size_t>(frame->source)].include(frame->frame.info.frame_id);
+      capture_.include(frame->frame.info.capture_ns);
       play_.include(frame->play_ns);
-      kept_bytes_ += frame->picture.bytes.size() + sizeof(RecordedItem);
+      kept_bytes_ += frame->frame.buffer.bytes.size() + sizeof(RecordedItem);
     }
     kept_.push_back(*item);
     if (kept_bytes_ > kMaxKeptBytes) kept_.clear();
@@ -194,7 +195,7 @@ class ReadAhead final : public RecordingWrapper {
 
   static size_t weight(const RecordedItem& item) {
     const auto* frame = std::get_if<RecordedFrame>(&item);
-    return frame != nullptr ? frame->picture.bytes.size() : 0;
+    return frame != nullptr ? frame->frame.buffer.bytes.size() : 0;
   }
 
   void read(const std::stop_token& stop) {

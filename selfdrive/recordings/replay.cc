@@ -178,7 +178,8 @@ class FramePlayer {
   bool publish(const RecordedFrame& frame, Pacer& pacer, bool stamp_now) {
     Stream& stream = streams_[static_cast<size_t>(frame.source)];
     // Where the camera restarted, so does its publisher. It sends no end, at which consumers would stop.
-    if (std::exchange(stream.recorded_stream_id, frame.stream_id).value_or(frame.stream_id) != frame.stream_id) {
+    if (std::exchange(stream.recorded_stream_id, frame.frame.info.stream_id).value_or(frame.frame.info.stream_id) !=
+        frame.frame.info.stream_id) {
       if (options_.lossless) {
         wait_for("the daemon and its readers to take a frame", options_.timeout_s,
                  [&] { return stream.publisher->wait_until_read(kTick); });
@@ -190,9 +191,10 @@ class FramePlayer {
                                        [&] { return publisher.wait_for_room(kTick); })) {
       return false;
     }
-    copy_frame(frame.picture.layout, frame.picture.bytes, stream.layout, publisher.begin());
+    copy_frame(frame.frame.layout, frame.frame.buffer.bytes, stream.layout, publisher.begin());
     pacer.wait_until(frame.play_ns);
-    publisher.publish({.frame_id = frame.frame_id, .capture_ns = stamp_now ? boottime_ns() : frame.capture_ns});
+    publisher.publish(
+        {.frame_id = frame.frame.info.frame_id, .capture_ns = stamp_now ? boottime_ns() : frame.frame.info.capture_ns});
     return true;
   }
 

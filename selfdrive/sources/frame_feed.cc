@@ -12,11 +12,7 @@ class BusFeed : public FrameFeed {
 
   int fd() const override { return subscriber_.fd(); }
 
-  std::optional<SourceFrame> next(int64_t /*now_ns*/) override {
-    std::optional<ReceivedFrame> frame = subscriber_.next();
-    if (!frame) return std::nullopt;
-    return SourceFrame{frame->info, frame->layout, std::move(frame->slot)};
-  }
+  std::optional<Frame> next(int64_t /*now_ns*/) override { return subscriber_.next(); }
 
   std::span<const Calibration> new_calibrations() const override { return subscriber_.new_calibrations(); }
   void acknowledge(const FrameInfo& frame) override { subscriber_.acknowledge(frame); }

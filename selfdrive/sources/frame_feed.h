@@ -17,7 +17,7 @@ class FrameFeed {
   // next() is called when this is readable, or at that time.
   virtual int fd() const { return -1; }
   virtual int64_t due_ns() const { return kNever; }
-  virtual std::optional<SourceFrame> next(int64_t now_ns) = 0;
+  virtual std::optional<Frame> next(int64_t now_ns) = 0;
 
   // These are as in FrameSubscriber.
   virtual std::span<const Calibration> new_calibrations() const { return {}; }

@@ -29,10 +29,10 @@ TEST_F(Frames, ArriveWithTheirLayoutAndMetadata) {
   const auto frame = daemon.next(kPatience);
   ASSERT_TRUE(frame);
   EXPECT_EQ(frame->layout, padded);
-  EXPECT_EQ(frame->buffer().bytes[636], 99);
-  EXPECT_NE(frame->buffer().id, 0u);
+  EXPECT_EQ(frame->buffer.bytes[636], 99);
+  EXPECT_NE(frame->buffer.id, 0u);
   EXPECT_EQ(std::tuple(frame->info.frame_id, frame->info.capture_ns, frame->info.sequence), std::tuple(7u, -5, 1u));
-  EXPECT_TRUE(frame->info.incomplete && frame->intact() && !frame->restarted);
+  EXPECT_TRUE(frame->info.incomplete && frame->intact() && !daemon.restarted());
 }
 
 TEST_F(Frames, TheDescriptorIsReadableJustWhileThereIsWork) {
@@ -78,7 +78,7 @@ TEST_F(Frames, ASlowReaderResumesOnTheNewestAndAccountsForTheRest) {
 
 TEST_F(Frames, ARestartWithAnotherSizeIsFollowedAndOldFramesStayMapped) {
   FrameSubscriber daemon(bus, "road", {.is_daemon = true});
-  std::optional<ReceivedFrame> old;
+  std::optional<Frame> old;
   {
     FramePublisher camera(bus, "road", kSmallFrame);
     ASSERT_TRUE(camera.wait_for_daemon(kPatience));
@@ -92,10 +92,10 @@ TEST_F(Frames, ARestartWithAnotherSizeIsFollowedAndOldFramesStayMapped) {
   publish_frame(camera, 0);
   const auto frame = daemon.next(kPatience);
   ASSERT_TRUE(frame);
-  EXPECT_TRUE(frame->restarted);
+  EXPECT_TRUE(daemon.restarted());
   EXPECT_EQ(frame->layout.size.width, 64);
-  EXPECT_NE(frame->buffer().id, old->buffer().id);
-  EXPECT_EQ(old->slot.bytes[0], 41);
+  EXPECT_NE(frame->buffer.id, old->buffer.id);
+  EXPECT_EQ(old->buffer.bytes[0], 41);
   EXPECT_EQ(daemon.counts().restarts, 1u);
 }
 
@@ -107,7 +107,7 @@ TEST_P(LosslessFrames, ReachTheDaemonAndARecorderInOrderWithTheirCalibrations) {
     uint64_t expected = 0;
     while (const auto frame = reader.next(kPatience)) {
       EXPECT_EQ(frame->info.frame_id, expected);
-      EXPECT_EQ(frame->slot.bytes[100], static_cast<uint8_t>(expected));
+      EXPECT_EQ(frame->buffer.bytes[100], static_cast<uint8_t>(expected));
       ASSERT_EQ(reader.new_calibrations().size(), expected % 100 == 50 ? 1u : 0u);
       for (const Calibration& calibration : reader.new_calibrations()) EXPECT_EQ(calibration.id, expected);
       EXPECT_TRUE(frame->intact());
@@ -161,7 +161,7 @@ TEST_F(Frames, TheCallersOwnBuffersCanBeTheSlotsOnceSealed) {
   camera.publish_slot(1, {});
   const auto frame = daemon.next(kPatience);
   ASSERT_TRUE(frame);
-  EXPECT_EQ(frame->slot.bytes[3], 'x');
+  EXPECT_EQ(frame->buffer.bytes[3], 'x');
   camera.withdraw_slot(1);
   EXPECT_FALSE(frame->intact());
 }

@@ -35,7 +35,8 @@ namespace {
     const int64_t asked_ns = boottime_ns();
     if (const auto frame = subscriber.next(Timeout(50))) {
       most_age_ns = std::max(most_age_ns, asked_ns - frame->info.publish_ns);
-      copy.assign(frame->slot.bytes.begin(), frame->slot.bytes.begin() + static_cast<ptrdiff_t>(frame->layout.end()));
+      copy.assign(frame->buffer.bytes.begin(),
+                  frame->buffer.bytes.begin() + static_cast<ptrdiff_t>(frame->layout.end()));
       const bool intact = frame->intact();
       const bool right = copy[0] == static_cast<uint8_t>(frame->info.frame_id) &&
                          std::memcmp(copy.data(), copy.data() + 1, copy.size() - 1) == 0;

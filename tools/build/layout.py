@@ -7,7 +7,7 @@ VERSION = "0.1.0"
 ROOMS = ["common", "transforms", "msgs", "selfdrive", "tools"]
 DAEMON_MAIN = Path("selfdrive/camwarpd.cc")
 CORE_LIBRARIES = ["capnp", "kj", "zmq", "yaml-cpp", "pugixml", "sleef", "OpenCL", "systemd", "xxhash", "fmt"]
-MEDIA_LIBRARIES = ["avdevice", "avformat", "avcodec", "swscale", "avutil", "zstd", "bz2"]
+MEDIA_LIBRARIES = ["avdevice", "avformat", "avcodec", "swscale", "avutil", "turbojpeg", "zstd", "bz2"]
 
 # A source named *_TARGET.cc is built only for its machine, with these flags. Callers check the CPU first.
 SIMD_TARGETS = {

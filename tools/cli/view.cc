@@ -19,7 +19,7 @@ namespace {
 
 constexpr std::string_view kSummary = "Draw an output's footprint on its cameras, beside the tensor as a picture";
 
-using Frames = std::vector<std::optional<Picture>>;  // By source.
+using Frames = std::vector<std::optional<Frame>>;  // By source.
 
 bool has_all(const Rig& rig, const RigOutput& output, const Frames& frames, std::span<const int> awaited) {
   return std::ranges::all_of(output.cameras, [&](int camera) {
@@ -44,9 +44,9 @@ std::vector<uint8_t> warp_once(const Rig& rig, const RigOutput& output, std::spa
   std::vector<FrameBuffer> buffers;
   for (const int index : output.cameras) {
     const RigCamera& camera = rig.cameras[index];
-    const std::optional<Picture>& frame = frames[camera.source];
+    const std::optional<Frame>& frame = frames[camera.source];
     layouts.push_back(frame ? frame->layout.tile(camera.region) : FrameLayout::packed(camera.model.size));
-    buffers.push_back(frame ? FrameBuffer{frame->bytes} : FrameBuffer{});
+    buffers.push_back(frame ? frame->buffer : FrameBuffer{});
   }
   Map map;
   make_output_map(rig, output, poses, map);
@@ -77,7 +77,7 @@ void view_recording(const RecordingOptions& options, const std::string& name, co
     if (!item) break;
     if (const auto* calibration = std::get_if<Calibration>(&*item)) apply(rig, *calibration, poses);
     const auto* frame = std::get_if<RecordedFrame>(&*item);
-    if (frame && !frame->warm_up && !frames[frame->source]) frames[frame->source] = frame->picture;
+    if (frame && !frame->warm_up && !frames[frame->source]) frames[frame->source] = frame->frame;
   }
   if (!has_any(rig, output, frames)) {
     refuse("there is no frame here for the output \"{}\"; check --start, or give one with --input {}=FILE", output.name,
@@ -87,11 +87,11 @@ void view_recording(const RecordingOptions& options, const std::string& name, co
 }
 
 // A copy of the newest frame, if one comes soon.
-std::optional<Picture> copy_next(FrameSubscriber& subscriber, Size size) {
-  const std::optional<ReceivedFrame> frame = subscriber.next(Timeout(200));
+std::optional<Frame> copy_next(FrameSubscriber& subscriber, Size size) {
+  const std::optional<Frame> frame = subscriber.next(Timeout(200));
   if (!frame || frame->layout.size != size) return std::nullopt;
-  const DmaBufRead reading(frame->slot.dma_buf_fd);
-  Picture picture = Picture::owning(frame->layout, {frame->slot.bytes.begin(), frame->slot.bytes.end()});
+  const DmaBufRead reading(frame->buffer.dma_buf_fd);
+  Frame picture = Frame::owning({frame->buffer.bytes.begin(), frame->buffer.bytes.end()}, frame->layout);
   return frame->intact() ? std::optional(picture) : std::nullopt;
 }
 

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <span>
 
-#include "common/frame.h"
+#include "common/frame_layout.h"
 
 namespace camwarp {
 

@@ -37,7 +37,7 @@ struct Image {
   }
 };
 
-Image camera_image(const RigCamera& camera, const std::optional<Picture>& frame, Size size) {
+Image camera_image(const RigCamera& camera, const std::optional<Frame>& frame, Size size) {
   Image image = {size, std::vector<uint8_t>(size.area() * 3)};
   if (!frame) return image;
   const TensorFormat format = {.size = size, .layout = Layout::kRgbHwc, .color = camera.color};
@@ -45,7 +45,7 @@ Image camera_image(const RigCamera& camera, const std::optional<Picture>& frame,
   Map map;
   make_map({&whole, 1}, {.type = ViewType::kResize}, {.interpolation = Interpolation::kArea}, format, map);
   const FrameLayout layout = frame->layout.tile(camera.region);
-  const FrameBuffer buffer = {frame->bytes};
+  const FrameBuffer buffer = frame->buffer;
   const std::unique_ptr<Backend> backend = make_backend("reference");
   backend->make_plan(map, {&layout, 1}, format)->start({&buffer, 1}, image.rgb);
   return image;
@@ -91,7 +91,7 @@ void draw_footprints(std::span<const CameraModel> cameras, const RigOutput& outp
 }  // namespace
 
 void write_sheet(const std::filesystem::path& path, const Rig& rig, const RigOutput& output,
-                 std::span<const Pose> poses, std::span<const std::optional<Picture>> frames,
+                 std::span<const Pose> poses, std::span<const std::optional<Frame>> frames,
                  std::span<const uint8_t> tensor) {
   const int count = static_cast<int>(output.cameras.size());
   const int columns = static_cast<int>(std::ceil(std::sqrt(count))), rows = (count + columns - 1) / columns;

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "common/frame.h"
+#include "common/frame_layout.h"
 #include "transforms/geometry/lens.h"
 #include "transforms/geometry/pose.h"
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/frame_buffer.h"
 #include "transforms/opencl/device.h"
 
 namespace camwarp::opencl {

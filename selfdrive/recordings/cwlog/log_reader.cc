@@ -210,9 +210,9 @@ std::optional<std::vector<uint8_t>> LogReader::read_blob(const LogBlob& blob, si
   }
 }
 
-std::optional<Picture> LogReader::read(const LoggedFrame& frame) {
+std::optional<Frame> LogReader::read(const LoggedFrame& frame) {
   auto bytes = read_blob(frame.blob, frame.layout.end(), "frame");
-  return bytes ? std::optional(Picture::owning(frame.layout, std::move(*bytes))) : std::nullopt;
+  return bytes ? std::optional(Frame::owning(std::move(*bytes), frame.layout, frame.info)) : std::nullopt;
 }
 
 std::optional<std::vector<uint8_t>> LogReader::read(const LoggedTensor& tensor) {

@@ -28,7 +28,7 @@ class LogReader {
   std::optional<LogRecord> next();
 
   // For any record that next() has returned. Nothing if its bytes are damaged.
-  std::optional<Picture> read(const LoggedFrame& frame);
+  std::optional<Frame> read(const LoggedFrame& frame);
   std::optional<std::vector<uint8_t>> read(const LoggedTensor& tensor);
 
   const std::string& name() const { return name_; }

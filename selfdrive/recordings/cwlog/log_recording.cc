@@ -156,13 +156,10 @@ class LogRecording final : public Recording {
   void play(int source, const Waiting& waiting) {
     ready_.insert(ready_.end(), waiting.calibrations.begin(), waiting.calibrations.end());
     const FrameInfo& info = waiting.frame.info;
-    if (std::optional<Picture> picture = log_.reader().read(waiting.frame)) {
-      ready_.emplace_back(RecordedFrame{.source = source,
-                                        .frame_id = info.frame_id,
-                                        .capture_ns = info.capture_ns,
-                                        .play_ns = info.publish_ns,
-                                        .stream_id = info.stream_id,
-                                        .picture = std::move(*picture)});
+    if (std::optional<Frame> picture = log_.reader().read(waiting.frame)) {
+      picture->info = {
+          .frame_id = info.frame_id, .capture_ns = info.capture_ns, .end_ns = info.end_ns, .stream_id = info.stream_id};
+      ready_.emplace_back(RecordedFrame{.source = source, .play_ns = info.publish_ns, .frame = std::move(*picture)});
     }
   }
 

@@ -5,7 +5,7 @@
 #include <variant>
 #include <vector>
 
-#include "common/frame.h"
+#include "common/frame_layout.h"
 #include "msgs/messages.h"
 #include "selfdrive/rig/rig.h"
 

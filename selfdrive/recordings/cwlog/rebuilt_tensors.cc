@@ -63,7 +63,7 @@ bool RebuiltTensors::rebuild(Tensor& tensor) {
       tensor.bytes);
 }
 
-const SourceFrame* RebuiltTensors::find_frame(int source, const TensorSource& wanted) {
+const Frame* RebuiltTensors::find_frame(int source, const TensorSource& wanted) {
   constexpr size_t kMaxUnpackedBytes = size_t{128} << 20;
   constexpr size_t kMaxUnpackedFrames = 64;
   LogWindow& log = recorded_.log();
@@ -76,13 +76,12 @@ const SourceFrame* RebuiltTensors::find_frame(int source, const TensorSource& wa
   });
   if (found != unpacked_.end()) return &lent_.emplace_back(*found)->frame;
 
-  const std::optional<Picture> picture = log.reader().read(*logged);
+  const std::optional<Frame> picture = log.reader().read(*logged);
   if (!picture) return nullptr;
-  const SourceFrame frame{logged->info, picture->layout, {.bytes = picture->bytes, .owner = picture->owner}};
-  lent_.push_back(unpacked_.emplace_back(std::make_shared<UnpackedFrame>(UnpackedFrame{logged->blob, frame})));
-  unpacked_bytes_ += picture->bytes.size();
+  lent_.push_back(unpacked_.emplace_back(std::make_shared<UnpackedFrame>(UnpackedFrame{logged->blob, *picture})));
+  unpacked_bytes_ += picture->buffer.bytes.size();
   while (unpacked_bytes_ > kMaxUnpackedBytes || unpacked_.size() > kMaxUnpackedFrames) {
-    unpacked_bytes_ -= unpacked_.front()->frame.slot.bytes.size();
+    unpacked_bytes_ -= unpacked_.front()->frame.buffer.bytes.size();
     unpacked_.pop_front();
   }
   return &lent_.back()->frame;

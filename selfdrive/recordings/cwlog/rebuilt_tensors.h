@@ -28,12 +28,12 @@ class RebuiltTensors {
  private:
   struct UnpackedFrame {
     LogBlob blob;
-    SourceFrame frame;
+    Frame frame;
   };
 
   bool use_rig(uint64_t run_id);
   bool rebuild(Tensor& tensor);
-  const SourceFrame* find_frame(int source, const TensorSource& wanted);
+  const Frame* find_frame(int source, const TensorSource& wanted);
 
   RecordedTensors recorded_;
   Rig first_rig_;

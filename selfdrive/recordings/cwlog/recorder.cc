@@ -147,10 +147,10 @@ class BusReader {
   }
 
   bool take_frame(const std::string& name, Stream<FrameSubscriber>& stream) {
-    const std::optional<ReceivedFrame> frame = stream.subscriber.next();
+    const std::optional<Frame> frame = stream.subscriber.next();
     mark_drops(name, stream);
     if (!frame) return false;
-    queue_frame(name, {frame->info, frame->layout, frame->slot});
+    queue_frame(name, *frame);
     stream.subscriber.acknowledge(frame->info);
     stream.lossless = frame->info.lossless;
     ++stream.recorded;
@@ -158,7 +158,7 @@ class BusReader {
   }
 
   bool take_frame(const std::string& name, Stream<VisionStreamFeed>& stream) {
-    std::optional<SourceFrame> frame = stream.subscriber.feed->next(boottime_ns());
+    std::optional<Frame> frame = stream.subscriber.feed->next(boottime_ns());
     mark_drops(name, stream);
     if (!frame) return false;
     frame->info.sequence = kNotFromBus;
@@ -166,13 +166,13 @@ class BusReader {
     return true;
   }
 
-  void queue_frame(const std::string& name, const SourceFrame& frame) {
+  void queue_frame(const std::string& name, const Frame& frame) {
     // Padding is left out: it may hold anything, and no tensor depends on it.
     const FrameLayout packed = FrameLayout::packed(frame.layout.size, frame.layout.format);
     std::vector<uint8_t> bytes(packed.end());
     {
-      const DmaBufRead reading(frame.slot.dma_buf_fd);
-      copy_frame(frame.layout, frame.slot.bytes, packed, bytes);
+      const DmaBufRead reading(frame.buffer.dma_buf_fd);
+      copy_frame(frame.layout, frame.buffer.bytes, packed, bytes);
     }
     if (frame.intact()) {
       queue_.push({LoggedFrame{name, frame.info, packed}, std::move(bytes)}, frame.info.lossless);

@@ -82,7 +82,7 @@ class RouteRecording final : public Recording {
     if (!next_log_.valid() && next_segment_ < end_) read_next_log_ahead();
     while (ready_.empty()) {
       if (Track* track = earliest_track()) {
-        queue_calibration(track->head->capture_ns);
+        queue_calibration(track->head->frame.info.capture_ns);
         any_frame_ = any_frame_ || !track->head->warm_up;
         ready_.emplace_back(*std::exchange(track->head, std::nullopt));
       } else if (next_segment_ < end_) {
@@ -104,7 +104,7 @@ class RouteRecording final : public Recording {
     int source;
     Video kind;
     std::unique_ptr<VideoReader> video;  // Null once this segment's is done.
-    std::optional<VideoFrame> ahead;
+    std::optional<Frame> ahead;
     std::optional<RecordedFrame> head;
     int64_t next_position = 0;
     int64_t unindexed = 0;
@@ -234,7 +234,7 @@ class RouteRecording final : public Recording {
     }
   }
 
-  std::optional<VideoFrame> decode(Track& track) {
+  std::optional<Frame> decode(Track& track) {
     try {
       return track.video->next();
     } catch (const DamagedVideo& error) {
@@ -243,11 +243,13 @@ class RouteRecording final : public Recording {
     }
   }
 
+  static int64_t position_of(const Frame& decoded) { return static_cast<int64_t>(decoded.info.frame_id); }
+
   // A frame that is cut off decodes without complaint, so the last one of a video that ends early is not trusted.
-  std::optional<VideoFrame> next_whole_frame(Track& track) {
-    std::optional<VideoFrame> frame = track.ahead ? std::move(track.ahead) : decode(track);
+  std::optional<Frame> next_whole_frame(Track& track) {
+    std::optional<Frame> frame = track.ahead ? std::move(track.ahead) : decode(track);
     track.ahead = frame ? decode(track) : std::nullopt;
-    if (frame && !track.ahead && frame->index < log_.index(track.kind).back().position) return std::nullopt;
+    if (frame && !track.ahead && position_of(*frame) < log_.index(track.kind).back().position) return std::nullopt;
     return frame;
   }
 
@@ -255,20 +257,16 @@ class RouteRecording final : public Recording {
   void advance(Track& track) {
     const auto& index = log_.index(track.kind);
     while (track.video && !track.head) {
-      std::optional<VideoFrame> frame = next_whole_frame(track);
+      std::optional<Frame> frame = next_whole_frame(track);
       if (!frame) return close(track);
-      track.next_position = frame->index + 1;
-      const auto entry = std::ranges::lower_bound(index, frame->index, {}, &openpilot::EncodeIndex::position);
-      if (entry == index.end() || entry->position != frame->index) {
+      track.next_position = position_of(*frame) + 1;
+      const auto entry = std::ranges::lower_bound(index, position_of(*frame), {}, &openpilot::EncodeIndex::position);
+      if (entry == index.end() || entry->position != position_of(*frame)) {
         ++track.unindexed;
       } else if (entry->capture_ns >= skip_before_ns_) {
         const bool warm_up = segment_ < start_segment_ || (segment_ == start_segment_ && entry->capture_ns < start_ns_);
-        track.head = RecordedFrame{.source = track.source,
-                                   .frame_id = entry->frame_id,
-                                   .capture_ns = entry->capture_ns,
-                                   .play_ns = entry->capture_ns,
-                                   .warm_up = warm_up,
-                                   .picture = std::move(frame->picture)};
+        frame->info = {.frame_id = entry->frame_id, .capture_ns = entry->capture_ns, .stream_id = kOnlyStream};
+        track.head = RecordedFrame{track.source, entry->capture_ns, warm_up, std::move(*frame)};
       }
     }
   }
@@ -289,7 +287,9 @@ class RouteRecording final : public Recording {
     Track* earliest = nullptr;
     for (Track& track : tracks_) {
       advance(track);
-      if (track.head && (earliest == nullptr || track.head->capture_ns < earliest->head->capture_ns)) earliest = &track;
+      if (track.head &&
+          (earliest == nullptr || track.head->frame.info.capture_ns < earliest->head->frame.info.capture_ns))
+        earliest = &track;
     }
     return earliest;
   }

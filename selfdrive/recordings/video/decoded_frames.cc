@@ -107,12 +107,12 @@ int DecodedFrames::get_buffer(AVCodecContext* decoder, AVFrame* frame, int flags
   return 0;
 }
 
-Picture DecodedFrames::to_picture(AvPtr<AVFrame> frame) {
+Frame DecodedFrames::to_picture(AvPtr<AVFrame> frame) {
   const ColorSpace color = is_yuv(*frame) ? color_of(*frame, options_) : options_.color;
-  Picture picture;
+  Frame picture;
   if (const auto layout = layout_in_place(*frame); layout && layout->size == options_.size) {
     const std::span<const uint8_t> bytes(frame->buf[0]->data, frame->buf[0]->size);
-    picture = {*layout, bytes, std::shared_ptr<AVFrame>(std::move(frame))};
+    picture = {{}, *layout, {.bytes = bytes, .owner = std::shared_ptr<AVFrame>(std::move(frame))}};
   } else {
     picture = resample(*frame, color);
   }
@@ -121,7 +121,7 @@ Picture DecodedFrames::to_picture(AvPtr<AVFrame> frame) {
 }
 
 // To I420 of the camera's size. YUV keeps its values; RGB and grey come out in `color`.
-Picture DecodedFrames::resample(const AVFrame& frame, ColorSpace color) {
+Frame DecodedFrames::resample(const AVFrame& frame, ColorSpace color) {
   const std::tuple input(frame.width, frame.height, frame.format, color);
   if (!scaler_ || input != scaler_input_) {
     scaler_input_ = input;
@@ -172,7 +172,7 @@ Picture DecodedFrames::resample(const AVFrame& frame, ColorSpace color) {
   }
   const int rows = sws_scale(scaler_.get(), frame.data, frame.linesize, 0, frame.height, planes.data(), strides.data());
   if (rows < 0) refuse("camera \"{}\": cannot convert a frame: {}", options_.camera, av_error_text(rows));
-  return Picture::owning(layout, std::move(bytes));
+  return Frame::owning(std::move(bytes), layout);
 }
 
 }  // namespace camwarp

@@ -17,11 +17,11 @@ class DecodedFrames {
   // and free the decoder first.
   void supply_buffers(AVCodecContext& decoder);
 
-  Picture to_picture(AvPtr<AVFrame> frame);
+  Frame to_picture(AvPtr<AVFrame> frame);
 
  private:
   static int get_buffer(AVCodecContext* decoder, AVFrame* frame, int flags);
-  Picture resample(const AVFrame& frame, ColorSpace color);
+  Frame resample(const AVFrame& frame, ColorSpace color);
 
   VideoOptions options_;
   AvPtr<AVBufferPool> pool_;

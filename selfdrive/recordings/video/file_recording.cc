@@ -79,22 +79,19 @@ class FileRecording final : public Recording {
         track.ended = true;
         return SourceEnd{track.source};
       }
-      if (earliest == nullptr || track.head->time_ns < earliest->head->time_ns) earliest = &track;
+      if (earliest == nullptr || track.head->info.capture_ns < earliest->head->info.capture_ns) earliest = &track;
     }
     if (earliest == nullptr) return std::nullopt;
-    VideoFrame frame = *std::exchange(earliest->head, std::nullopt);
-    return RecordedFrame{.source = earliest->source,
-                         .frame_id = static_cast<uint64_t>(frame.index),
-                         .capture_ns = frame.time_ns,
-                         .play_ns = frame.time_ns,
-                         .picture = std::move(frame.picture)};
+    Frame frame = *std::exchange(earliest->head, std::nullopt);
+    frame.info.stream_id = kOnlyStream;
+    return RecordedFrame{.source = earliest->source, .play_ns = frame.info.capture_ns, .frame = std::move(frame)};
   }
 
  private:
   struct Track {
     int source;
     std::unique_ptr<VideoReader> video;
-    std::optional<VideoFrame> head;
+    std::optional<Frame> head;
     bool ended = false;
   };
 

@@ -62,7 +62,7 @@ class RawVideo final : public VideoReader {
     frame_count_ = bytes / layout_.end();
   }
 
-  std::optional<VideoFrame> next() override {
+  std::optional<Frame> next() override {
     std::vector<uint8_t> bytes(layout_.end());
     const size_t count = fill(bytes);
     if (options_.stopped() || (count == 0 && index_ > 0)) return std::nullopt;
@@ -74,7 +74,8 @@ class RawVideo final : public VideoReader {
     }
     if (count < bytes.size()) refuse_length(static_cast<size_t>(index_) * bytes.size() + count);
     const int64_t index = index_++;
-    return VideoFrame{index, time_ns(index), Picture::owning(layout_, std::move(bytes))};
+    return Frame::owning(std::move(bytes), layout_,
+                         {.frame_id = static_cast<uint64_t>(index), .capture_ns = time_ns(index)});
   }
 
   std::optional<int64_t> frame_count() const override { return frame_count_; }

@@ -154,7 +154,7 @@ class DecodedVideo final : public VideoReader {
     warn_if_turned(av_stream_get_side_data(input_.stream, AV_PKT_DATA_DISPLAYMATRIX, nullptr));
   }
 
-  std::optional<VideoFrame> next() override {
+  std::optional<Frame> next() override {
     while (!ended_) {
       AvPtr<AVFrame> frame = av_own(av_frame_alloc());
       const int result = avcodec_receive_frame(decoder_.get(), frame.get());
@@ -273,7 +273,7 @@ class DecodedVideo final : public VideoReader {
     if (damaged_++ == 0) first_damaged_ = index;
   }
 
-  std::optional<VideoFrame> accept(AvPtr<AVFrame> frame) {
+  std::optional<Frame> accept(AvPtr<AVFrame> frame) {
     const bool has_packet = frame->pts >= 0 && frame->pts < packets_read_;
     const PacketNote note = has_packet ? note_of(frame->pts) : PacketNote{};
     const int64_t index = has_packet && !reorders_ ? std::max(next_index_, frame->pts) : next_index_;
@@ -286,7 +286,9 @@ class DecodedVideo final : public VideoReader {
     check_size({frame->width, frame->height});
     const AVFrameSideData* exif_turn = av_frame_get_side_data(frame.get(), AV_FRAME_DATA_DISPLAYMATRIX);
     if (delivered_++ == 0 && exif_turn != nullptr) warn_if_turned(exif_turn->data);
-    return VideoFrame{index, time_ns, frames_.to_picture(std::move(frame))};
+    Frame picture = frames_.to_picture(std::move(frame));
+    picture.info = {.frame_id = static_cast<uint64_t>(index), .capture_ns = time_ns};
+    return picture;
   }
 
   int64_t time_of(int64_t index, int64_t pts) {

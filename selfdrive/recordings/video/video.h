@@ -36,18 +36,13 @@ struct VideoOptions {
   std::function<bool()> stopped = [] { return false; };
 };
 
-struct VideoFrame {
-  int64_t index = 0;    // Its place in the file. Damaged frames leave gaps.
-  int64_t time_ns = 0;  // From the first frame on; always rising.
-  Picture picture;
-};
-
 class VideoReader {
  public:
   virtual ~VideoReader() = default;
 
+  // A frame's id is its place in the file, so damaged frames leave gaps; capture times start at 0 and always rise.
   // Nothing at the end. A damaged frame is reported and left out. Throws InputError for a frame of the wrong size.
-  virtual std::optional<VideoFrame> next() = 0;
+  virtual std::optional<Frame> next() = 0;
   // Before the first next(): saves work on frames before `index`, some of which may still come. Times become void.
   virtual void skip_to(int64_t /*index*/) {}
 

@@ -5,7 +5,8 @@
 #include <vector>
 
 #include "common/fd.h"
-#include "common/frame.h"
+#include "common/frame_buffer.h"
+#include "common/frame_layout.h"
 #include "common/mapping.h"
 #include "selfdrive/rig/rig.h"
 

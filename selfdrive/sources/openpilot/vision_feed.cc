@@ -39,13 +39,13 @@ struct Connection {
 
 // The protocol has no lock, and the id behind a buffer changes only once it has been filled again. But buffers are
 // used in rotation, so one is safe until nearly all the others have been announced.
-bool is_unspoilt(const SourceFrame& frame) {
-  const auto& connection = *static_cast<const Connection*>(frame.slot.owner.get());
+bool is_unspoilt(const FrameBuffer& frame) {
+  const auto& connection = *static_cast<const Connection*>(frame.owner.get());
   const std::vector<VisionBuffers::Buffer>& buffers = connection.server.buffers;
   // Hardware may begin a frame before the last has been announced.
   const size_t in_the_making = buffers.size() > 3 ? 2 : 1;
-  if (connection.notices->count() - frame.slot.sequence >= buffers.size() - in_the_making) return false;
-  const auto buffer = std::ranges::find(buffers, frame.slot.buffer_id, &VisionBuffers::Buffer::id);
+  if (connection.notices->count() - frame.sequence >= buffers.size() - in_the_making) return false;
+  const auto buffer = std::ranges::find(buffers, frame.id, &VisionBuffers::Buffer::id);
   return buffer->trailer() == connection.trailers[buffer - buffers.begin()];
 }
 
@@ -64,7 +64,7 @@ class VisionFeed : public FrameFeed {
     return (polled_ns_ / step_ns + 1) * step_ns;
   }
 
-  std::optional<SourceFrame> next(int64_t now_ns) override {
+  std::optional<Frame> next(int64_t now_ns) override {
     // The pipeline has seen the new stream by now, and has let go of the old buffers.
     if (connection_ && last_stream_id_ == connection_->stream_id) previous_.reset();
     if (now_ns - noticed_ns_ > kSilenceNs) notices_->look_for_queues();
@@ -126,7 +126,7 @@ class VisionFeed : public FrameFeed {
     connection_->trailers.resize(connection_->server.buffers.size());
   }
 
-  std::optional<SourceFrame> take_frame() {
+  std::optional<Frame> take_frame() {
     const Notice notice = *std::exchange(notice_, std::nullopt);
     if (notice.index >= connection_->server.buffers.size()) {
       ++counts_.malformed;
@@ -138,15 +138,15 @@ class VisionFeed : public FrameFeed {
     last_stream_id_ = connection_->stream_id;
     ++counts_.delivered;
     const int64_t capture_ns = notice.start_of_frame_ns != 0 ? notice.start_of_frame_ns : notice.end_of_frame_ns;
-    return SourceFrame{{.frame_id = notice.frame_id,
-                        .capture_ns = capture_ns,
-                        .stream_id = connection_->stream_id,
-                        .sequence = count_,
-                        .publish_ns = notice_publish_ns_},
-                       buffer.layout,
-                       {buffer.mapping.bytes().first(buffer.frame_bytes), buffer.id, buffer.dma_buf.get(), nullptr,
-                        count_, connection_},
-                       is_unspoilt};
+    return Frame{{.frame_id = notice.frame_id,
+                  .capture_ns = capture_ns,
+                  .end_ns = notice.end_of_frame_ns,
+                  .stream_id = connection_->stream_id,
+                  .sequence = count_,
+                  .publish_ns = notice_publish_ns_},
+                 buffer.layout,
+                 {buffer.mapping.bytes().first(buffer.frame_bytes), buffer.id, buffer.dma_buf.get(), nullptr, count_,
+                  connection_, is_unspoilt}};
   }
 
   const VisionIpcSource source_;

@@ -130,8 +130,8 @@ TEST(Pairing, ACameraDeliveredMoreThanAFrameLateStillPairs) {
 
 TEST(Pairing, WaitingIsBoundedAndLetsGoOfTheFrame) {
   PipelineBench bench(test_rig(kSet), PipelineBench::kLive);
-  SourceFrame frame = bench.frame(1, 50);
-  const std::weak_ptr<const void> memory = frame.slot.owner;
+  Frame frame = bench.frame(1, 50);
+  const std::weak_ptr<const void> memory = frame.buffer.owner;
   bench.give(kA, std::exchange(frame, {}));
   EXPECT_EQ(bench.made("alone").size(), 1U);
   EXPECT_FALSE(memory.expired());
@@ -163,7 +163,7 @@ TEST(Pairing, AStitchedCameraOnAnotherClockIsMissingRatherThanAlternating) {
     PipelineBench bench(test_rig(kStitched), PipelineBench::kLive);
     for (int tick = 1; tick <= 30; ++tick) {
       for (const int source : {kA, kB, kC}) {
-        SourceFrame frame = bench.frame(tick, 50 * tick);
+        Frame frame = bench.frame(tick, 50 * tick);
         if (source == kC) frame.info.capture_ns += offset_ms * kNsPerMs;
         bench.give(source, frame);
       }
@@ -178,7 +178,7 @@ TEST(Pairing, LosslessInAnyOrderOfArrivalEqualsOffline) {
     const Rig rig = test_rig(seed % 2 == 0 ? kSet : kStitched);
     PipelineBench offline(rig, PipelineBench::kOffline), lossless(rig, PipelineBench::kLossless);
     std::mt19937 random(seed);
-    std::array<std::deque<SourceFrame>, 3> queues;
+    std::array<std::deque<Frame>, 3> queues;
     for (int tick = 1; tick < 60; ++tick) {
       for (const int source : {kA, kB, kC}) {
         if (random() % 6 == 0) continue;
@@ -222,9 +222,9 @@ sets:
 )"}),
                       PipelineBench::kOffline);
   bench.noisy = true;
-  const SourceFrame frame = bench.frame(1, 0);
+  const Frame frame = bench.frame(1, 0);
   bench.give(0, frame);
-  EXPECT_TRUE(std::ranges::equal(bench.made("whole").at(0).bytes, frame.slot.bytes.first(512)));
+  EXPECT_TRUE(std::ranges::equal(bench.made("whole").at(0).bytes, frame.buffer.bytes.first(512)));
 }
 
 TEST_P(AnyPace, SurvivesTimesAtTheEndsOfTheirRange) {
@@ -232,7 +232,7 @@ TEST_P(AnyPace, SurvivesTimesAtTheEndsOfTheirRange) {
   std::mt19937 random(3);
   const std::array<int64_t, 5> times = {INT64_MIN, INT64_MIN + 1, 0, INT64_MAX - 1, INT64_MAX};
   for (int tick = 0; tick < 300; ++tick) {
-    SourceFrame frame = bench.frame(0, 0);
+    Frame frame = bench.frame(0, 0);
     frame.info.capture_ns = times[random() % 5];
     frame.info.publish_ns = times[random() % 5];
     bench.push(tick % 3, frame);
@@ -241,7 +241,7 @@ TEST_P(AnyPace, SurvivesTimesAtTheEndsOfTheirRange) {
   bench.process_at(10'000);
   for (int tick = 1; tick <= 3; ++tick) {
     for (const int source : {kA, kB, kC}) {
-      SourceFrame frame = bench.frame(tick, 10'000 + 50 * tick);
+      Frame frame = bench.frame(tick, 10'000 + 50 * tick);
       frame.info.stream_id = 2;
       bench.give(source, frame);
     }

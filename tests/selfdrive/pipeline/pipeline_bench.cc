@@ -30,14 +30,14 @@ PipelineBench::PipelineBench(Rig rig, Kind kind, std::unique_ptr<Backend> backen
   pipeline.emplace(std::move(rig), std::move(backend), *this, options);
 }
 
-SourceFrame PipelineBench::frame(uint64_t id, double capture_ms, size_t stride) {
+Frame PipelineBench::frame(uint64_t id, double capture_ms, size_t stride) {
   const FrameLayout layout{.size = kTestFrame, .planes = {{{0, stride}, {stride * kTestFrame.height, stride}}}};
   const auto pixels = std::make_shared<std::vector<uint8_t>>(layout.end(), 255);
   for (size_t at = 0; at < pixels->size(); ++at) {
     const size_t x = at % stride, y = at / stride;
     if (x < kTestFrame.width) (*pixels)[at] = static_cast<uint8_t>(noisy ? (id + 1) * (x * x + 31 * y + 7) : id);
   }
-  SourceFrame made = SourceFrame::of(*pixels, layout, id, std::llround(capture_ms * kNsPerMs), pixels);
+  Frame made = Frame::of(*pixels, layout, id, std::llround(capture_ms * kNsPerMs), pixels);
   made.info.publish_ns = made.info.capture_ns;
   made.info.sequence = ++sequence_;
   made.info.lossless = kind_ == kLossless;
@@ -46,7 +46,7 @@ SourceFrame PipelineBench::frame(uint64_t id, double capture_ms, size_t stride) 
 
 void PipelineBench::give(int source, uint64_t id, double capture_ms) { give(source, frame(id, capture_ms)); }
 
-void PipelineBench::give(int source, const SourceFrame& frame) {
+void PipelineBench::give(int source, const Frame& frame) {
   now_ns = std::max(now_ns, frame.info.publish_ns);
   push(source, frame);
   process();

@@ -33,11 +33,11 @@ class PipelineBench : public TensorSink {
   PipelineBench(Rig rig, Kind kind, std::unique_ptr<Backend> backend = make_backend("cpu"));
 
   // Every byte is `id`, or with `noisy` a function of id and place. Captured and published at `capture_ms`.
-  SourceFrame frame(uint64_t id, double capture_ms, size_t stride = kTestFrame.width);
+  Frame frame(uint64_t id, double capture_ms, size_t stride = kTestFrame.width);
   // Pushes, moves the clock on to the capture time, and processes.
   void give(int source, uint64_t id, double capture_ms);
-  void give(int source, const SourceFrame& frame);
-  void push(int source, const SourceFrame& frame) { pipeline->push(source, frame, now_ns); }
+  void give(int source, const Frame& frame);
+  void push(int source, const Frame& frame) { pipeline->push(source, frame, now_ns); }
   void process() { retry_ns = pipeline->process(now_ns); }
   void process_at(double ms);
   // Processes each time that the builder rings, until `done`.

@@ -78,7 +78,7 @@ TEST(History, IsClearedByARestartOrALongGap) {
         Case{"time back", 14, 199, 0, 0}}) {
     PipelineBench bench(test_rig(kWithHistory), PipelineBench::kLive);
     for (int id = 10; id <= 13; ++id) bench.give(kA, id, 50 * (id - 9));
-    SourceFrame frame = bench.frame(c.id, c.capture_ms);
+    Frame frame = bench.frame(c.id, c.capture_ms);
     frame.info.stream_id = c.stream_id;
     bench.give(kA, frame);
     EXPECT_EQ(entries(bench), (Ids{c.older, c.id})) << c.name;
@@ -91,9 +91,9 @@ TEST(History, NeverTakesInAFrameThatIsTornOrGoesStaleDuringTheWarp) {
   for (int id = 1; id <= 3; ++id) bench.give(kA, id, 50 * id);
 
   std::atomic<uint64_t> stamp = 5;
-  SourceFrame torn = bench.frame(4, 200);
-  torn.slot.stamp = &stamp;
-  torn.slot.sequence = 5;
+  Frame torn = bench.frame(4, 200);
+  torn.buffer.stamp = &stamp;
+  torn.buffer.sequence = 5;
   hooked.backend->on_finish = [&] { stamp = 0; };
   bench.give(kA, torn);
   hooked.backend->on_finish = [&] { bench.now_ns += 201 * kNsPerMs; };
@@ -112,7 +112,7 @@ TEST(Frames, BadOnesAreCountedByReason) {
   PipelineBench bench(test_rig(kWithHistory), PipelineBench::kLive);
   bench.give(kA, 1, 50);
   bench.give(kA, 1, 50);
-  SourceFrame frame = bench.frame(2, 100);
+  Frame frame = bench.frame(2, 100);
   frame.info.incomplete = true;
   bench.give(kA, frame);
   frame = bench.frame(3, 150);
@@ -128,9 +128,9 @@ TEST(Frames, BadOnesAreCountedByReason) {
 
 TEST(Frames, OfflineRefusesAnotherSizeOrAShortBuffer) {
   PipelineBench bench(test_rig(kWithHistory), PipelineBench::kOffline);
-  SourceFrame small = bench.frame(1, 0), cut = bench.frame(1, 0);
+  Frame small = bench.frame(1, 0), cut = bench.frame(1, 0);
   small.layout.size.height = 8;
-  cut.slot.bytes = cut.slot.bytes.first(700);
+  cut.buffer.bytes = cut.buffer.bytes.first(700);
   EXPECT_THROW(bench.push(kA, small), InputError);
   EXPECT_THROW(bench.push(kA, cut), InputError);
 }
@@ -251,14 +251,14 @@ TEST(Renderer, ReproducesAnUnrulyLiveRunFromItsMetadata) {
   PipelineBench bench(rig, PipelineBench::kLive);
   bench.noisy = true;
   std::mt19937 random(5);
-  std::map<uint64_t, SourceFrame> frames;
+  std::map<uint64_t, Frame> frames;
   std::map<uint64_t, Calibration> calibrations;
   std::array<uint64_t, 3> streams{};
   for (int tick = 1; tick <= 400; ++tick) {
     for (const int source : {kA, kB, kC}) {
       if (random() % 10 == 0 || (source == kC && tick % 50 > 30)) continue;
       streams[source] += random() % 60 == 0 ? 1 : 0;
-      SourceFrame frame = bench.frame(tick, 50 * tick + source, 32 + streams[source] % 3 * 8);
+      Frame frame = bench.frame(tick, 50 * tick + source, 32 + streams[source] % 3 * 8);
       frame.info.stream_id = streams[source];
       frames[frame.info.sequence] = frame;
       bench.give(source, frame);

@@ -39,7 +39,7 @@ class Log : public testing::Test {
     while (const auto record = reader.next()) {
       const auto* frame = std::get_if<LoggedFrame>(&*record);
       if (const auto picture = frame != nullptr ? reader.read(*frame) : std::nullopt) {
-        EXPECT_EQ(picture->packed(), pixels(frame->info.frame_id));
+        EXPECT_EQ(packed_bytes(*picture), pixels(frame->info.frame_id));
         ++count;
       }
     }
@@ -84,7 +84,7 @@ TEST_F(Log, VerificationFindsTheOneTensorThatDiffers) {
   LogWriter writer(folder_);
   while (const auto record = sound.next()) {
     std::vector<uint8_t> bytes;
-    if (const auto* frame = std::get_if<LoggedFrame>(&*record)) bytes = sound.read(*frame)->packed();
+    if (const auto* frame = std::get_if<LoggedFrame>(&*record)) bytes = packed_bytes(*sound.read(*frame));
     if (const auto* tensor = std::get_if<LoggedTensor>(&*record)) {
       bytes = *sound.read(*tensor);
       if (tensor->info.output == "img" && tensor->info.sequence == 3) bytes.back() ^= 1;

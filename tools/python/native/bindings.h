@@ -15,7 +15,7 @@
 #include <vector>
 
 #include "common/error.h"
-#include "common/frame.h"
+#include "common/frame_layout.h"
 #include "msgs/tensors.h"
 
 namespace camwarp::python {

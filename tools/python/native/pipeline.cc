@@ -45,7 +45,7 @@ class ArrayPipeline final : TensorSink {
       if (frames[source].is_none()) continue;
       const Borrowed& frame = borrowed.emplace_back(frames[source], Borrowed::kRows);
       const FrameLayout layout = frame.frame_layout(rig.sources[source].size, rig.sources[source].format);
-      given_.emplace_back(source, SourceFrame::of(frame.bytes(), layout, frame_id_, capture_ns_));
+      given_.emplace_back(source, Frame::of(frame.bytes(), layout, frame_id_, capture_ns_));
     }
     targets_.clear();
     for (const TensorInfo& info : described_) {
@@ -93,7 +93,7 @@ class ArrayPipeline final : TensorSink {
   uint64_t frame_id_ = 0;
 
   // Valid during process().
-  std::vector<std::pair<int, SourceFrame>> given_;
+  std::vector<std::pair<int, Frame>> given_;
   std::vector<std::span<uint8_t>> targets_;
 
   Pipeline pipeline_;
