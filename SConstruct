@@ -4,6 +4,7 @@ import functools
 import os
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 from SCons.Script import ARGUMENTS, Alias, Default, Environment, Help, SConsignFile, SetOption
 
@@ -53,8 +54,8 @@ if ARGUMENTS.get("debug") == "1":
 @functools.cache  # Each call would add an entry to compile_commands.json, and clang-tidy checks every entry.
 def object_of(source, flags):
     return env.Object(
-        f"{out}/obj/{source.with_suffix('.o')}",
-        str(source),
+        f"#{out}/obj/{source.with_suffix('.o')}",
+        f"#{source}",
         CCFLAGS=[*env["CCFLAGS"], *layout.flags_for(source, variant.machine), *flags],
     )
 
@@ -64,7 +65,7 @@ def objects(sources, flags=()):
 
 
 def program(name, sources, libraries):
-    return env.Program(f"{out}/bin/{name}", objects(sources), LIBS=libraries)
+    return env.Program(f"#{out}/bin/{name}", objects(sources), LIBS=libraries)
 
 
 generated = []
@@ -76,50 +77,67 @@ Alias("generated", [str(source) for source in generated])
 for kernel in layout.opencl_kernels():
     Alias("generated", env.Command(f"build/gen/{kernel}.inc", str(kernel), layout.embed_as_string))
 
-core = [env.Library(f"{out}/lib/camwarp", objects(layout.library_sources(variant.machine) + generated))]
-core += layout.CORE_LIBRARIES
-media = [env.Library(f"{out}/lib/camwarp_media", objects(layout.media_sources())), *core, *layout.MEDIA_LIBRARIES]
+
+def archive(name, sources):
+    return env.Library(f"{out}/lib/{name}", objects(sources))
+
+
+def room(*folders):
+    return layout.sources_for(variant.machine, *folders)
+
+
+# Each list links a program that uses these rooms and those below them.
+common = [archive("camwarp_common", room("common")), *layout.COMMON_LIBRARIES]
+kernels = [archive("camwarp_transforms", room("transforms")), *layout.KERNEL_LIBRARIES]
+bus_sources = room("msgs") + [source for source in generated if "msgs" in source.parts]
+bus = [archive("camwarp_msgs", bus_sources), *layout.BUS_LIBRARIES]
+pipeline = [archive("camwarp_pipeline", room(*layout.PIPELINE_ROOMS)), *layout.PIPELINE_LIBRARIES]
+daemon_sources = room(*layout.DAEMON_ROOMS) + [source for source in generated if source not in bus_sources]
+core = [archive("camwarp_daemon", daemon_sources), *layout.DAEMON_LIBRARIES, *pipeline, *bus, *kernels, *common]
+media = [archive("camwarp_media", room(*layout.MEDIA_ROOMS)), *layout.MEDIA_LIBRARIES, *core]
+libraries = SimpleNamespace(bus=bus + common, kernels=kernels + common, core=core, media=media)
 
 product = [
     program("camwarpd", [layout.DAEMON_MAIN], core),
-    program("camwarp", layout.sources_in("tools/cli"), media),
+    program("camwarp", room("tools/cli", "selfdrive/bridges/capture"), media),
 ]
+if Path("selfdrive/bridges/SConscript").exists():
+    env.SConscript("selfdrive/bridges/SConscript", exports=["env", "out", "objects", "libraries", "program"])
 examples = [program(source.stem, [source], core) for source in layout.sources_in("tools/examples")]
 
 # The kernels' tests link only the rooms that they need, which keeps their sanitizer and ARM builds short.
-inner = [source for source in layout.library_sources(variant.machine) if source.parts[0] in ("common", "transforms")]
-inner = [env.Library(f"{out}/lib/camwarp_transforms", objects(inner)), "sleef", "OpenCL", "xxhash", "fmt"]
-support = layout.sources_in("tests/support")
-tested = {"common": inner, "transforms": inner, "selfdrive": media}
+tested = {"transforms": libraries.kernels, "msgs": libraries.bus, "common": common}
 tests = [
-    program(f"{room}_test", support + sources, [*tested.get(room, core), "gmock", "gtest_main", "gtest"])
-    for room in layout.ROOMS
-    if (sources := layout.sources_in(f"tests/{room}"))
+    program(f"{name}_test", sources, [*tested.get(name, media), "gmock", "gtest_main", "gtest"])
+    for name in layout.ROOMS
+    if (
+        sources := [
+            source for source in room(f"tests/{name}") if "bridges" not in source.parts or source.stem.endswith("_test")
+        ]
+    )
 ]
 tests += [program(source.stem, [source], core) for source in layout.sources_in("tests/programs")]
 tests += [
     env.Program(f"{out}/lib/test_{driver}.so", objects(layout.sources_in(f"tests/{driver}")), LINKFLAGS=["-shared"])
-    for driver in ("opencl_driver", "v4l2_driver")
+    for driver in (folder.name for folder in Path("tests").glob("*_driver"))
 ]
 
 opencv = variants.opencv_prefix()
 bench = env.Program(
     f"{out}/bin/camwarp_bench",
     objects(layout.sources_in("tools/bench/warp"), [f"-isystem{folder}" for folder in opencv.glob("include/opencv?")]),
-    LIBS=[*inner, "benchmark", "opencv_imgproc", "opencv_core"],
+    LIBS=[*libraries.kernels, "benchmark", "opencv_imgproc", "opencv_core"],
     LIBPATH=[str(opencv / "lib")],
     RPATH=[str(opencv / "lib")],
 )
 latency = program("camwarp_latency", layout.sources_in("tools/bench/latency"), core)
 
-fuzzed = [env.Library(f"{out}/lib/camwarp_fuzzed", objects(layout.fuzzed_sources() + generated))]
-fuzzed += [*layout.CORE_LIBRARIES, *layout.MEDIA_LIBRARIES]
-fuzzers = [program(source.stem, [source], fuzzed) for source in layout.sources_in("tests/fuzz")]
+fuzzers = [program(source.stem, [source], media) for source in layout.sources_in("tests/fuzz")]
 
 shared = env.Program(
     f"{out}/lib/{install.SONAME}",
-    objects(layout.library_sources(variant.machine) + generated),
-    LIBS=layout.CORE_LIBRARIES,
+    objects(room("common", "transforms", *layout.PIPELINE_ROOMS) + bus_sources),
+    LIBS=[name for name in core if isinstance(name, str)],
     LINKFLAGS=[*env["LINKFLAGS"], "-shared", f"-Wl,-soname,{install.SONAME},--no-undefined"],
 )
 built = install.Built([Path(str(target[0])) for target in product], Path(str(shared[0])))

@@ -6,7 +6,16 @@ from typing import Any
 VERSION = "0.1.0"
 ROOMS = ["common", "transforms", "msgs", "selfdrive", "tools"]
 DAEMON_MAIN = Path("selfdrive/camwarpd.cc")
-CORE_LIBRARIES = ["capnp", "kj", "zmq", "yaml-cpp", "pugixml", "sleef", "OpenCL", "systemd", "xxhash", "fmt"]
+PIPELINE_ROOMS = ["selfdrive/rig", "selfdrive/pipeline"]
+DAEMON_ROOMS = ["selfdrive/sources", "selfdrive/daemon"]
+# Shared by the command and the Python package, and kept out of the daemon.
+MEDIA_ROOMS = ["selfdrive/recordings", "tools/media"]
+
+COMMON_LIBRARIES = ["xxhash", "fmt"]
+KERNEL_LIBRARIES = ["sleef", "OpenCL"]
+BUS_LIBRARIES = ["capnp", "kj", "zmq"]
+PIPELINE_LIBRARIES = ["yaml-cpp", "pugixml", "z"]
+DAEMON_LIBRARIES = ["systemd"]
 MEDIA_LIBRARIES = ["avdevice", "avformat", "avcodec", "swscale", "avutil", "turbojpeg", "zstd", "bz2"]
 
 # A source named *_TARGET.cc is built only for its machine, with these flags. Callers check the CPU first.
@@ -25,29 +34,8 @@ def simd_target(source: Path) -> tuple[str, list[str]] | None:
     return SIMD_TARGETS.get(source.stem.rpartition("_")[2]) if source.parts[0] == "transforms" else None
 
 
-def library_sources(machine: str) -> list[Path]:
-    rooms = [f"selfdrive/{room}" for room in ("rig", "pipeline", "sources", "daemon")]
-    sources = sources_in("common", "transforms", "msgs", *rooms)
-    return [s for s in sources if (simd_target(s) or (machine, []))[0] == machine]
-
-
-def media_sources() -> list[Path]:
-    """Video, logs and routes: shared by the command and the Python package, and kept out of the daemon."""
-    return sources_in("selfdrive/recordings", "tools/media")
-
-
-def fuzzed_sources() -> list[Path]:
-    """The parsers and what they call, and no more: instrumented code is slow to compile."""
-    files = [
-        *(f"transforms/{name}.cc" for name in ("color", "sampling", "tensor_format")),
-        *(f"msgs/{name}.cc" for name in ("codec", "internal/endpoint", "internal/wire")),
-        *(f"selfdrive/recordings/cwlog/{name}.cc" for name in ("log_format", "log_reader", "log_records")),
-        *(f"selfdrive/recordings/route/{name}.cc" for name in ("openpilot_log", "route_files")),
-        "selfdrive/recordings/picture.cc",
-        "selfdrive/sources/openpilot/events.cc",
-    ]
-    whole_folders = sources_in("common", "transforms/geometry", "selfdrive/rig")
-    return [s for s in whole_folders + [Path(file) for file in files] if s.stem != "flags"]
+def sources_for(machine: str, *folders: str) -> list[Path]:
+    return [source for source in sources_in(*folders) if (simd_target(source) or (machine, []))[0] == machine]
 
 
 def schemas() -> list[Path]:
