@@ -2,11 +2,12 @@
 
 import functools
 import os
+import shlex
 import sys
 from pathlib import Path
 from types import SimpleNamespace
 
-from SCons.Script import ARGUMENTS, Alias, Default, Environment, Help, SConsignFile, SetOption
+from SCons.Script import ARGUMENTS, COMMAND_LINE_TARGETS, Alias, Default, Environment, Help, SConsignFile, SetOption
 
 from tools.build import install, layout, python, variants
 
@@ -14,24 +15,27 @@ Help(
     """
 scons [TARGET...] [variant=NAME] [werror=1] [debug=1]
 
-Targets   (default) camwarpd and camwarp; examples; tests; bench; python; all; compile_commands
-          install [prefix=/usr/local] [DESTDIR=DIR]; deb (into dist/); fuzzers (with variant=fuzz)
+Targets   (default) camwarpd and camwarp; bridges; examples; tests; bench; python; all; compile_commands
+          install [bridges] [prefix=/usr/local] [DESTDIR=DIR]; deb (into dist/); fuzzers (with variant=fuzz)
 variant   release (into build/), or asan, tsan, aarch64, fuzz (into build/NAME/)
 werror=1  warnings are errors
 debug=1   with debug information
+flags=    more flags for the compiler, which is $CXX
+build=    a folder in the checkout to use in place of build/
 python=   the interpreter to build the package in build/python/ for
 """
 )
 
 variant = variants.by_name(ARGUMENTS.get("variant", "release"))
-out = variant.build_dir
+build = ARGUMENTS.get("build", "build")
+out = build if variant.name == "release" else f"{build}/{variant.name}"
 SetOption("num_jobs", os.cpu_count())
 SConsignFile(f"{out}/.sconsign")
 
 env = Environment(
     ENV=os.environ,
     tools=["g++", "gnulink", "ar", "compilation_db", "install"],
-    CPPPATH=["#", "#build/gen"],
+    CPPPATH=["#", f"#{build}/gen"],
     CPPDEFINES=[("CAMWARP_VERSION", f'\\"{layout.VERSION}\\"')],
     # Maps are the same on every machine only if each floating-point operation is rounded on its own.
     CXXFLAGS=["-std=c++20", "-ffp-contract=off", "-fno-math-errno", "-DEIGEN_DONT_VECTORIZE", "-fPIC", "-pthread"],
@@ -56,7 +60,12 @@ def object_of(source, flags):
     return env.Object(
         f"#{out}/obj/{source.with_suffix('.o')}",
         f"#{source}",
-        CCFLAGS=[*env["CCFLAGS"], *layout.flags_for(source, variant.machine), *flags],
+        CCFLAGS=[
+            *env["CCFLAGS"],
+            *layout.flags_for(source, variant.machine),
+            *flags,
+            *shlex.split(ARGUMENTS.get("flags", "")),
+        ],
     )
 
 
@@ -70,12 +79,12 @@ def program(name, sources, libraries):
 
 generated = []
 for schema in layout.schemas():
-    header, source = f"build/gen/{schema}.h", f"build/gen/{schema}.c++"
-    env.Command([header, source], str(schema), "capnp compile -oc++:build/gen $SOURCE")
+    header, source = f"{build}/gen/{schema}.h", f"{build}/gen/{schema}.c++"
+    env.Command([header, source], str(schema), f"capnp compile -oc++:{build}/gen $SOURCE")
     generated.append(Path(source))
 Alias("generated", [str(source) for source in generated])
 for kernel in layout.opencl_kernels():
-    Alias("generated", env.Command(f"build/gen/{kernel}.inc", str(kernel), layout.embed_as_string))
+    Alias("generated", env.Command(f"{build}/gen/{kernel}.inc", str(kernel), layout.embed_as_string))
 
 
 def archive(name, sources):
@@ -134,19 +143,32 @@ latency = program("camwarp_latency", layout.sources_in("tools/bench/latency"), c
 
 fuzzers = [program(source.stem, [source], media) for source in layout.sources_in("tests/fuzz")]
 
-shared = env.Program(
-    f"{out}/lib/{install.SONAME}",
-    objects(room("common", "transforms", *layout.PIPELINE_ROOMS) + bus_sources),
-    LIBS=[name for name in core if isinstance(name, str)],
-    LINKFLAGS=[*env["LINKFLAGS"], "-shared", f"-Wl,-soname,{install.SONAME},--no-undefined"],
+
+def shared_library(name, sources, libraries):
+    soname = f"lib{name}.so.{install.ABI_VERSION}"
+    flags = [*env["LINKFLAGS"], "-shared", f"-Wl,-soname,{soname},--no-undefined"]
+    return env.Program(f"{out}/lib/{soname}", objects(sources), LIBS=libraries, LINKFLAGS=flags, PROGSUFFIX="")
+
+
+public_common = [source for source in room("common") if source.with_suffix(".h") in install.public_headers()]
+shared = shared_library("camwarp-bus", public_common + bus_sources, [*layout.BUS_LIBRARIES, *common])
+shared += shared_library(
+    "camwarp",
+    room("transforms", *layout.PIPELINE_ROOMS),
+    [shared[0], *layout.PIPELINE_LIBRARIES, *layout.KERNEL_LIBRARIES, *common],
 )
-built = install.Built([Path(str(target[0])) for target in product], Path(str(shared[0])))
+
+
+def installer(name, targets, action):
+    files = [Path(str(target)) for target in env.Flatten(targets)]
+    env.AlwaysBuild(Alias(name, targets, env.Action(lambda **_: action(Path(out), files), name)))
+
+
+bridges = [f"{out}/bin/camwarp-ros", f"{out}/lib/gstreamer-1.0/libgstcamwarp.so"]
 prefix, destdir = ARGUMENTS.get("prefix", "/usr/local"), ARGUMENTS.get("DESTDIR", os.environ.get("DESTDIR", ""))
-for name, action in {
-    "install": lambda **_: install.install(built, prefix, destdir),
-    "deb": lambda **_: install.make_deb(built, Path("dist")),
-}.items():
-    env.AlwaysBuild(Alias(name, [product, shared], env.Action(action, name)))
+installed = [product, shared, bridges if "bridges" in COMMAND_LINE_TARGETS else []]
+installer("install", installed, functools.partial(install.install, prefix=prefix, destdir=destdir))
+installer("deb", [product, shared, bridges], functools.partial(install.make_debs, folder=Path("dist")))
 
 executable = ARGUMENTS.get("python", python.default_executable())
 if interpreter := python.probe(executable):
@@ -169,5 +191,20 @@ Alias("fuzzers", fuzzers)
 Alias("examples", examples)
 Alias("tests", tests)
 Alias("bench", [bench, latency, product[0]])
-Alias("all", [product, examples, tests, "bench", "python"])
+Alias(
+    "objects",
+    objects(
+        room(
+            "common",
+            "transforms",
+            *layout.PIPELINE_ROOMS,
+            *layout.DAEMON_ROOMS,
+            *layout.MEDIA_ROOMS,
+            "msgs",
+            "tools/cli",
+        )
+        + generated
+    ),
+)
+Alias("all", [product, shared, examples, tests, "bench", "python"])
 Alias("compile_commands", [env.CompilationDatabase(f"{out}/compile_commands.json"), "generated"])

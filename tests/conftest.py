@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from tools.build.variants import CACHE
+
 ROOT = Path(__file__).resolve().parent.parent
 BIN = Path(os.environ.get("CAMWARP_BIN", ROOT / "build/bin"))
 
@@ -35,6 +37,15 @@ def data():
     if not folder.is_dir():
         pytest.skip(f"third-party test data is not at {folder}")
     return folder
+
+
+@pytest.fixture(scope="session")
+def models_python():
+    """An interpreter that has PyTorch and model libraries, and can import the package in build/python."""
+    python = CACHE / "models/bin/python"
+    if not python.exists():
+        pytest.skip("PyTorch comes from conda-forge: put micromamba on the path and run `tools/setup full`")
+    return python
 
 
 @pytest.fixture

@@ -1,57 +1,37 @@
-"""What `scons install` puts where, and the Debian package made of the same files."""
+"""What `scons install` puts where, and the Debian packages made of the same files."""
 
+import email.utils
 import os
 import re
 import shutil
 import subprocess
 import tempfile
-from dataclasses import dataclass
 from pathlib import Path
 
 from tools.build.layout import VERSION
 
 # While the major version is 0, each minor one may change the C++ interface.
-SONAME = f"libcamwarp.so.{VERSION.rpartition('.')[0]}"
-
-# These and all that they include are installed.
-PUBLIC_HEADERS = [
-    "common/clock.h",
-    "common/error.h",
-    "msgs/calibrations.h",
-    "msgs/frames.h",
-    "msgs/remote.h",
-    "msgs/status.h",
-    "msgs/tensors.h",
-    "selfdrive/pipeline/open_backend.h",
-    "selfdrive/pipeline/pipeline.h",
-    "selfdrive/pipeline/tensor_geometry.h",
-    "selfdrive/rig/openpilot_rigs.h",
-    "transforms/batch/*.h",
-]
+ABI_VERSION = VERSION.rpartition(".")[0]
+HEADER_LIST = Path("tools/build/public_headers.txt")
 
 # By the folder that they go to, below the prefix.
 DATA = {
     "share/camwarp/schemas": ["msgs/*.capnp"],
-    "share/camwarp/rigs": ["selfdrive/rigs/*"],
+    "share/camwarp/rigs": ["selfdrive/rigs/*.*"],
     "share/camwarp/systemd": ["selfdrive/systemd/openpilot.conf"],
     "share/camwarp/examples": ["tools/examples/*.cc", "tools/examples/*.py"],
-    "share/doc/camwarp": ["README.md"],
+    "share/doc/camwarp": ["README.md", "CHANGELOG.md"],
     "share/doc/camwarp/docs": ["docs/*.md"],
     "share/doc/camwarp/docs/images": ["docs/images/*"],
 }
 
 TEMPLATES = {
     "lib/pkgconfig/camwarp.pc": "tools/build/camwarp.pc.in",
-    "lib/systemd/system/camwarpd.service": "selfdrive/systemd/camwarpd.service",
+    "lib/pkgconfig/camwarp-bus.pc": "tools/build/camwarp-bus.pc.in",
+    **{f"lib/systemd/system/{unit.name}": str(unit) for unit in Path("selfdrive/systemd").glob("*.service")},
     "lib/sysusers.d/camwarp.conf": "selfdrive/systemd/sysusers.conf",
     "lib/tmpfiles.d/camwarp.conf": "selfdrive/systemd/tmpfiles.conf",
 }
-
-
-@dataclass(frozen=True)
-class Built:
-    programs: list[Path]
-    library: Path
 
 
 def matching(patterns: list[str]) -> list[Path]:
@@ -59,11 +39,7 @@ def matching(patterns: list[str]) -> list[Path]:
 
 
 def public_headers() -> list[Path]:
-    found = matching(PUBLIC_HEADERS)
-    for header in found:  # Grows as it is walked.
-        included = map(Path, re.findall(r'^#include "(.+)"', header.read_text(), re.MULTILINE))
-        found.extend(path for path in included if path not in found)
-    return found
+    return [Path(line) for line in HEADER_LIST.read_text().splitlines() if line and not line.startswith("#")]
 
 
 def put(content: bytes, target: Path, mode: int = 0o644) -> None:
@@ -79,17 +55,20 @@ def fill_in(template: str, **values: str) -> bytes:
     return re.sub("@([A-Z]+)@", lambda field: values[field[1]], Path(template).read_text()).encode()
 
 
-def install(built: Built, prefix: str, destdir: str) -> None:
+def install(build_dir: Path, built: list[Path], prefix: str, destdir: str) -> None:
+    """Each of `built` has the same place below the prefix as below `build_dir`."""
     if not re.fullmatch(r"/[\w./+-]*", prefix):
         raise SystemExit(f"prefix={prefix} must be an absolute path without spaces: it goes into the unit file")
     prefix = prefix.rstrip("/")
     root = Path(f"{destdir}{prefix}/")
     os.umask(0o022)
-    for program in built.programs:
-        put(program.read_bytes(), root / "bin" / program.name, 0o755)
-    put(built.library.read_bytes(), root / "lib" / SONAME)
-    (root / "lib/libcamwarp.so").unlink(missing_ok=True)
-    (root / "lib/libcamwarp.so").symlink_to(SONAME)
+    for file in built:
+        target = root / file.relative_to(build_dir)
+        put(file.read_bytes(), target, 0o755)
+        if target.name.endswith(f".so.{ABI_VERSION}"):
+            link = target.with_name(target.name.removesuffix(f".{ABI_VERSION}"))
+            link.unlink(missing_ok=True)
+            link.symlink_to(target.name)
     for header in public_headers():
         put(header.read_bytes(), root / "include/camwarp" / header)
     for folder, patterns in DATA.items():
@@ -99,33 +78,14 @@ def install(built: Built, prefix: str, destdir: str) -> None:
         put(fill_in(template, PREFIX=prefix, VERSION=VERSION), root / target)
 
 
-def output_of(*command: str | Path, cwd: Path | None = None) -> str:
-    return subprocess.run(command, cwd=cwd, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
-
-
-def make_deb(built: Built, folder: Path) -> None:
-    """For the Debian release and the machine that it is run on."""
-    if not shutil.which("dpkg-shlibdeps"):
-        raise SystemExit("`scons deb` needs Debian's dpkg-dev; `tools/setup build` installs it")
-    architecture = output_of("dpkg", "--print-architecture")
+def make_debs(build_dir: Path, built: list[Path], folder: Path) -> None:
+    """For the Debian release and the machine that it is run on, from the very programs that the tests ran."""
     with tempfile.TemporaryDirectory() as work:
-        root = Path(work, "debian/camwarp")
-        install(built, "/usr", str(root))
-        (root / "etc/camwarp").mkdir(parents=True)
-        (root / "DEBIAN").mkdir()
-        binaries = [*(root / "usr/bin").iterdir(), root / "usr/lib" / SONAME]
-        output_of("strip", "--strip-unneeded", *binaries)
-        Path(work, "debian/control").touch()  # dpkg-shlibdeps insists on one.
-        depends = output_of("dpkg-shlibdeps", "-O", *binaries, cwd=Path(work)).removeprefix("shlibs:Depends=")
-        size_kib = output_of("du", "-sk", root).split()[0]
-        control = fill_in(
-            "tools/build/debian/control", VERSION=VERSION, ARCHITECTURE=architecture, DEPENDS=depends, SIZE=size_kib
+        debian = Path(shutil.copytree("tools/build/debian", Path(work, "debian")))
+        put(
+            fill_in("tools/build/debian/changelog", VERSION=VERSION, DATE=email.utils.formatdate()),
+            debian / "changelog",
         )
-        put(control, root / "DEBIAN/control")
-        put(b"activate-noawait ldconfig\n", root / "DEBIAN/triggers")
-        for script in ("postinst", "prerm", "postrm"):
-            put(Path("tools/build/debian", script).read_bytes(), root / "DEBIAN" / script, 0o755)
+        install(build_dir, built, "/usr", str(debian / "tmp"))
         folder.mkdir(exist_ok=True)
-        package = folder / f"camwarp_{VERSION}_{architecture}.deb"
-        output_of("dpkg-deb", "--root-owner-group", "--build", root, package)
-        print(f"wrote {package}")
+        subprocess.run(["debian/rules", "binary", f"PACKAGES_DIR={folder.resolve()}"], cwd=work, check=True)

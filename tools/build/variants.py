@@ -21,10 +21,6 @@ class Variant:
     flags: list[str] = field(default_factory=list)
     link_flags: list[str] = field(default_factory=list)
 
-    @property
-    def build_dir(self) -> str:
-        return "build" if self.name == "release" else f"build/{self.name}"
-
     def configure(self, env: Any) -> None:
         launcher = "ccache " if shutil.which("ccache") else ""
         env.Replace(CXX=launcher + self.compiler, LINK=self.compiler, AR=self.archiver)
