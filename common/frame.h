@@ -11,8 +11,8 @@
 namespace camwarp {
 
 struct FrameInfo {
-  uint64_t frame_id = 0;  // The producer's own; it may repeat or jump.
-  int64_t capture_ns = 0;
+  uint64_t frame_id = 0;    // The producer's own; it may repeat or jump.
+  int64_t capture_ns = 0;   // A live publisher that leaves it 0 gets the time of publication.
   int64_t end_ns = 0;       // When its last row was exposed, on the clock of capture_ns; 0 if the source does not say.
   bool incomplete = false;  // The producer knows that the picture is damaged.
 
@@ -21,6 +21,10 @@ struct FrameInfo {
   uint64_t sequence = 0;   // From 1, without gaps, within one stream_id.
   int64_t publish_ns = 0;
   bool lossless = false;
+  bool replayed = false;  // From a recording, so neither its capture time nor a still picture says anything of its age.
+
+  // Set by a live pipeline: the camera has shown this very picture, bit for bit, for a while.
+  bool frozen = false;
 
   bool operator==(const FrameInfo&) const = default;
 };

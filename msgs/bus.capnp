@@ -16,11 +16,12 @@ struct Message {
     calibration @4 :Calibration;
     status @5 :Status;
     rig @6 :Rig;
+    nothingBeforeNs @13 :Int64;  # In a lossless stream of frames: none with an earlier capture time follows.
   }
 
   # Frames, tensors and their end of stream:
   streamId @7 :UInt64;  # Random and not 0; also the id of the ring. A new one means that the publisher restarted.
-  sequence @8 :UInt64;  # From 1; also the slot's stamp. An end of stream repeats the last one.
+  sequence @8 :UInt64;  # From 1; also the slot's stamp. An end of stream or a promise repeats the last one.
   publishNs @9 :Int64;
   lossless @10 :Bool;   # The publisher waits for acknowledgements, and no age limit applies.
   slot @11 :UInt32;     # Where the bytes are in the ring, unless they are in `data`.
@@ -56,6 +57,18 @@ enum PixelFormat {
   mono @9;
 }
 
+enum ColorMatrix {
+  unstated @0;
+  bt601 @1;
+  bt709 @2;
+}
+
+enum ColorRange {
+  unstated @0;
+  limited @1;
+  full @2;
+}
+
 struct Plane {
   offset @0 :UInt64;
   stride @1 :UInt64;
@@ -66,15 +79,20 @@ struct FrameLayout {
   height @1 :UInt32;
   format @2 :PixelFormat;
   planes @3 :List(Plane);  # Empty: back to back, without padding.
+  colorMatrix @4 :ColorMatrix;  # Unstated: as the rig says of the camera.
+  colorRange @5 :ColorRange;
 }
 
 struct Frame {
   frameId @0 :UInt64;
-  captureNs @1 :Int64;
+  captureNs @1 :Int64;  # 0 in a live stream, after its first frame: there is none, and publishNs stands in.
   layout @2 :FrameLayout;
   incomplete @3 :Bool;                 # The producer knows that the picture is damaged.
   # State that travels with the frames, as in a replay. One with id 0 and no pose stands for the rig's own.
+  # It holds only for the frames that carry it.
   calibrations @4 :List(Calibration);
+  endNs @5 :Int64;    # When its last row was exposed, on the clock of captureNs; 0 if unknown.
+  replayed @6 :Bool;  # From a recording: it can neither lag nor be frozen.
 }
 
 struct Vector3 {
@@ -87,9 +105,11 @@ struct Calibration {
   camera @0 :Text;
   id @1 :UInt64;           # 0 in a tensor or status: none has come yet, and the rig's pose is in use.
   rpyRad @2 :Vector3;      # Roll, pitch, yaw: vehicle_from_body = Rz(yaw) Ry(pitch) Rx(roll); x forward, y left, z up.
-  positionM @3 :Vector3;   # Absent: the rig's.
+  positionM @3 :Vector3;   # Absent: when sent, the camera's last; in a tensor, the rig's.
   fromCaptureNs @4 :Int64 = -9223372036854775808;  # Holds for frames captured at or after this time.
   publishNs @5 :Int64;
+  fingerprint @6 :UInt64;  # Of the camera's entry in the rig that it was measured on; 0 if unknown.
+  reset @7 :Bool;          # With id 0: back to the rig's pose.
 }
 
 enum DType {
@@ -108,6 +128,8 @@ struct Source {
   captureNs @5 :Int64;
   publishNs @6 :Int64;
   calibrationId @7 :UInt64;
+  endNs @8 :Int64;
+  frozen @9 :Bool;  # The camera had shown this very picture for a while.
 }
 
 struct Tensor {
@@ -144,6 +166,8 @@ struct CameraStatus {
   drops @10 :List(Count);
   calibrationState @11 :Text;
   calibration @12 :Calibration;
+  lagNs @13 :Int64;
+  frameIds @14 :List(Count);
 }
 
 struct OutputStatus {
@@ -183,4 +207,5 @@ struct Rig {
   calibrationFiles @2 :List(File);  # Named as the rig names them.
   frameStreams @3 :List(Text);
   tensorStreams @4 :List(Text);
+  defaults @5 :UInt32;  # Which edition of the rig file's defaults it was read with; 0 is that of release 0.1.
 }

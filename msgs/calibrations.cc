@@ -55,6 +55,18 @@ struct CalibrationPublisher::Impl {
     return cameras.back().socket;
   }
 
+  uint64_t send(const Calibration& calibration, uint64_t id) {
+    check(calibration);
+    Socket& socket = socket_for(calibration.camera);
+    Calibration& sent = message.calibration = calibration;
+    sent.id = id;
+    sent.publish_ns = boottime_ns();
+    const Bytes bytes = serialize(message, scratch);
+    socket.send(bytes);  // First, so that a full disk does not keep it from a running daemon.
+    retain(retained_path(bus, sent.camera), bytes);
+    return id;
+  }
+
   Bus bus;
   Roster roster{Endpoint::calibrations(bus)};
   std::vector<Camera> cameras;
@@ -72,16 +84,10 @@ CalibrationPublisher::~CalibrationPublisher() {
 }
 
 uint64_t CalibrationPublisher::publish(const Calibration& calibration) {
-  check(calibration);
-  Socket& socket = impl_->socket_for(calibration.camera);
-  Calibration& sent = impl_->message.calibration = calibration;
-  if (sent.id == 0) sent.id = random_id();
-  sent.publish_ns = boottime_ns();
-  const Bytes bytes = serialize(impl_->message, impl_->scratch);
-  socket.send(bytes);  // First, so that a full disk does not keep it from a running daemon.
-  retain(retained_path(impl_->bus, sent.camera), bytes);
-  return sent.id;
+  return impl_->send(calibration, calibration.id != 0 ? calibration.id : random_id());
 }
+
+void CalibrationPublisher::reset(std::string_view camera) { impl_->send({.camera = std::string(camera)}, 0); }
 
 struct CalibrationSubscriber::Impl {
   struct Camera {

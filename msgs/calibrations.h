@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "msgs/bus.h"
@@ -19,6 +20,8 @@ class CalibrationPublisher {
 
   // Returns the id that tensors will name. Never waits. Throws InputError for a bad name or a pose that is not finite.
   uint64_t publish(const Calibration& calibration);
+  // Puts the camera back to its pose in the rig, and has the daemon forget its saved calibration.
+  void reset(std::string_view camera);
 
  private:
   struct Impl;

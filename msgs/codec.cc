@@ -34,6 +34,8 @@ void encode(const TensorSource& source, wire::Source::Builder out) {
   out.setCaptureNs(source.capture_ns);
   out.setPublishNs(source.publish_ns);
   out.setCalibrationId(source.calibration_id);
+  out.setEndNs(source.end_ns);
+  out.setFrozen(source.frozen);
 }
 
 void decode(wire::Source::Reader in, TensorSource& source) {
@@ -45,6 +47,8 @@ void decode(wire::Source::Reader in, TensorSource& source) {
   source.capture_ns = in.getCaptureNs();
   source.publish_ns = in.getPublishNs();
   source.calibration_id = in.getCalibrationId();
+  source.end_ns = in.getEndNs();
+  source.frozen = in.getFrozen();
 }
 
 void encode(const Count& count, wire::Count::Builder out) {
@@ -107,6 +111,8 @@ void encode(const CameraStatus& camera, wire::CameraStatus::Builder out) {
   encode_list(camera.drops, out.initDrops(camera.drops.size()));
   out.setCalibrationState(text(camera.calibration_state));
   encode(camera.calibration, out.initCalibration());
+  out.setLagNs(camera.lag_ns);
+  encode_list(camera.frame_ids, out.initFrameIds(camera.frame_ids.size()));
 }
 
 void decode(wire::CameraStatus::Reader in, CameraStatus& camera) {
@@ -123,6 +129,8 @@ void decode(wire::CameraStatus::Reader in, CameraStatus& camera) {
   decode_list(in.getDrops(), camera.drops);
   assign(camera.calibration_state, in.getCalibrationState());
   decode(in.getCalibration(), camera.calibration);
+  camera.lag_ns = in.getLagNs();
+  decode_list(in.getFrameIds(), camera.frame_ids);
 }
 
 void encode(const OutputStatus& output, wire::OutputStatus::Builder out) {
@@ -176,6 +184,22 @@ void check(const Calibration& calibration) {
   check_finite(calibration);
 }
 
+void encode(const FrameInfo& info, wire::Frame::Builder out) {
+  out.setFrameId(info.frame_id);
+  out.setCaptureNs(info.capture_ns);
+  out.setEndNs(info.end_ns);
+  out.setIncomplete(info.incomplete);
+  out.setReplayed(info.replayed);
+}
+
+void decode(wire::Frame::Reader in, FrameInfo& info) {
+  info.frame_id = in.getFrameId();
+  info.capture_ns = in.getCaptureNs();
+  info.end_ns = in.getEndNs();
+  info.incomplete = in.getIncomplete();
+  info.replayed = in.getReplayed();
+}
+
 void encode(const FrameLayout& layout, wire::FrameLayout::Builder out) {
   out.setWidth(layout.size.width);
   out.setHeight(layout.size.height);
@@ -210,6 +234,8 @@ void encode(const Calibration& calibration, wire::Calibration::Builder out) {
   if (calibration.position_m) encode(*calibration.position_m, out.initPositionM());
   out.setFromCaptureNs(calibration.from_capture_ns);
   out.setPublishNs(calibration.publish_ns);
+  out.setFingerprint(calibration.fingerprint);
+  out.setReset(calibration.id == 0);
 }
 
 void decode(wire::Calibration::Reader in, Calibration& calibration) {
@@ -219,6 +245,7 @@ void decode(wire::Calibration::Reader in, Calibration& calibration) {
   calibration.position_m = in.hasPositionM() ? std::optional(vector_from(in.getPositionM())) : std::nullopt;
   calibration.from_capture_ns = in.getFromCaptureNs();
   calibration.publish_ns = in.getPublishNs();
+  calibration.fingerprint = in.getFingerprint();
   check_finite(calibration);
 }
 
@@ -290,6 +317,7 @@ void encode(const RunningRig& rig, wire::Rig::Builder out) {
   encode_list(rig.calibration_files, out.initCalibrationFiles(rig.calibration_files.size()));
   encode_list(rig.frame_streams, out.initFrameStreams(rig.frame_streams.size()));
   encode_list(rig.tensor_streams, out.initTensorStreams(rig.tensor_streams.size()));
+  out.setDefaults(rig.defaults);
 }
 
 void decode(wire::Rig::Reader in, RunningRig& rig) {
@@ -298,6 +326,7 @@ void decode(wire::Rig::Reader in, RunningRig& rig) {
   decode_list(in.getCalibrationFiles(), rig.calibration_files);
   decode_list(in.getFrameStreams(), rig.frame_streams);
   decode_list(in.getTensorStreams(), rig.tensor_streams);
+  rig.defaults = in.getDefaults();
 }
 
 }  // namespace camwarp

@@ -11,12 +11,15 @@
 
 namespace camwarp {
 
+// Only the producer's own fields: the id, the times, `incomplete` and `replayed`.
+void encode(const FrameInfo& info, wire::Frame::Builder out);
 void encode(const FrameLayout& layout, wire::FrameLayout::Builder out);
 void encode(const Calibration& calibration, wire::Calibration::Builder out);
 void encode(const TensorInfo& info, wire::Tensor::Builder out);
 void encode(const Status& status, wire::Status::Builder out);
 void encode(const RunningRig& rig, wire::Rig::Builder out);
 
+void decode(wire::Frame::Reader in, FrameInfo& info);
 // The layout is within the limits; check() it against its buffer.
 void decode(wire::FrameLayout::Reader in, FrameLayout& layout);
 void decode(wire::Calibration::Reader in, Calibration& calibration);

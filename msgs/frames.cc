@@ -7,14 +7,25 @@
 #include "msgs/internal/stream_writer.h"
 
 namespace camwarp {
+namespace {
+
+StreamWriter::Slots slots_for(const FrameLayout& layout, int count, std::span<const int> own_fds) {
+  layout.check(kMaxFrameBytes);
+  return {layout.end(), own_fds.empty() ? count : static_cast<int>(own_fds.size()), own_fds};
+}
+
+// A clock may begin at 0, so that is a time in a stream's first frame.
+bool lacks_capture_time(const FrameInfo& info) { return info.capture_ns == 0 && info.sequence > 1 && !info.replayed; }
+
+}  // namespace
 
 struct FramePublisher::Impl {
-  Impl(const Endpoint& endpoint, const StreamWriter::Options& options) : writer(endpoint, options) {}
+  Impl(const Endpoint& endpoint, const StreamWriter::Options& stream, const StreamWriter::Slots& slots)
+      : writer(endpoint, stream, slots) {}
 
   Message& describe(const FrameInfo& info) {
-    message.frame.frame_id = info.frame_id;
-    message.frame.capture_ns = info.capture_ns;
-    message.frame.incomplete = info.incomplete;
+    message.frame.info = info;
+    message.frame.info.replayed = options.replayed || options.lossless;
     return message;
   }
 
@@ -33,21 +44,18 @@ struct FramePublisher::Impl {
   }
 
   StreamWriter writer;
+  FramePublisherOptions options;
   Message message{.kind = Message::Kind::kFrame};
 };
 
 FramePublisher::FramePublisher(const Bus& bus, std::string_view name, const FrameLayout& layout,
-                               const FramePublisherOptions& options) {
-  layout.check(kMaxFrameBytes);
-  impl_ = std::make_unique<Impl>(
-      Endpoint::frames(bus, name),
-      StreamWriter::Options{
-          .name = fmt::format("camera \"{}\"", name),
-          .payload_bytes = layout.end(),
-          .slots = options.slot_fds.empty() ? options.slots : static_cast<int>(options.slot_fds.size()),
-          .send_inline = options.send_inline,
-          .own_slots = options.slot_fds,
-          .needs_daemon = true});
+                               const FramePublisherOptions& options)
+    : impl_(std::make_unique<Impl>(
+          Endpoint::frames(bus, name),
+          StreamWriter::Options{
+              .name = fmt::format("camera \"{}\"", name), .send_inline = options.send_inline, .needs_daemon = true},
+          slots_for(layout, options.slots, options.slot_fds))) {
+  impl_->options = options;
   impl_->message.lossless = options.lossless;
   impl_->message.frame.layout = layout;
 }
@@ -60,6 +68,15 @@ void FramePublisher::publish(const FrameInfo& info) { impl_->writer.publish(impl
 void FramePublisher::withdraw_slot(int slot) { impl_->writer.withdraw_slot(slot); }
 void FramePublisher::publish_slot(int slot, const FrameInfo& info) {
   impl_->writer.publish_slot(slot, impl_->describe(info));
+}
+
+void FramePublisher::restart(const FrameLayout& layout, std::span<const int> slot_fds) {
+  impl_->writer.restart(slots_for(layout, impl_->options.slots, slot_fds));
+  impl_->message.frame.layout = layout;
+}
+
+void FramePublisher::promise_nothing_before(int64_t capture_ns) {
+  if (impl_->options.lossless) impl_->writer.promise_nothing_before(capture_ns);
 }
 
 uint64_t FramePublisher::attach_calibration(const Calibration& calibration) {
@@ -108,13 +125,13 @@ std::optional<Frame> FrameSubscriber::next(Timeout timeout) {
   Frame frame;
   const Message* message = impl_->reader.next(Deadline(timeout), frame.buffer);
   if (message == nullptr) return std::nullopt;
-  frame.info = {.frame_id = message->frame.frame_id,
-                .capture_ns = message->frame.capture_ns,
-                .incomplete = message->frame.incomplete,
-                .stream_id = message->stream_id,
-                .sequence = message->sequence,
-                .publish_ns = message->publish_ns,
-                .lossless = message->lossless};
+  frame.info = message->frame.info;
+  frame.info.stream_id = message->stream_id;
+  frame.info.sequence = message->sequence;
+  frame.info.publish_ns = message->publish_ns;
+  frame.info.lossless = message->lossless;
+  frame.info.replayed |= message->lossless;
+  if (lacks_capture_time(frame.info)) frame.info.capture_ns = frame.info.publish_ns;
   frame.layout = message->frame.layout;
   impl_->note_calibrations(message->frame.calibrations, restarted());
   return frame;
@@ -128,10 +145,12 @@ void FrameSubscriber::acknowledge(const FrameInfo& frame) {
   if (frame.lossless) impl_->reader.acknowledge(frame.stream_id, frame.sequence);
 }
 
+std::optional<int64_t> FrameSubscriber::take_promise() { return impl_->reader.take_promise(); }
 bool FrameSubscriber::restarted() const { return impl_->reader.restarted(); }
 int FrameSubscriber::fd() const { return impl_->reader.fd(); }
 bool FrameSubscriber::ended() const { return impl_->reader.ended(); }
 bool FrameSubscriber::has_publisher() const { return impl_->reader.has_publisher(); }
+bool FrameSubscriber::has_new_publisher() const { return impl_->reader.has_new_publisher(); }
 const StreamCounts& FrameSubscriber::counts() const { return impl_->reader.counts(); }
 
 }  // namespace camwarp

@@ -23,11 +23,14 @@ struct Calibration {
   uint64_t id = 0;
   // vehicle_from_body = Rz(yaw) Ry(pitch) Rx(roll), as the rig's `rpy_deg`.
   std::array<double, 3> rpy_rad{};
-  // Without it, the rig's position holds.
+  // Without it, the daemon keeps the camera's last position. In a tensor or a log, none stands for the rig's.
   std::optional<std::array<double, 3>> position_m;
   // Holds for frames captured at or after this time.
   int64_t from_capture_ns = kAtOnce;
   int64_t publish_ns = 0;
+  // RigCamera::fingerprint() of the entry that it was measured on; a daemon whose entry differs sets it aside. Where
+  // this is 0, the publisher takes the running daemon's, or else the first daemon to see it takes it as its own.
+  uint64_t fingerprint = 0;
 
   bool operator==(const Calibration&) const = default;
 };
@@ -42,6 +45,8 @@ struct TensorSource {
   int64_t capture_ns = 0;
   int64_t publish_ns = 0;
   uint64_t calibration_id = 0;  // What this frame was warped with; 0: the rig's pose.
+  int64_t end_ns = 0;           // As in FrameInfo.
+  bool frozen = false;          // Likewise.
 
   bool operator==(const TensorSource&) const = default;
 };
@@ -69,6 +74,13 @@ struct TensorInfo {
   int64_t publish_ns = 0;
   bool lossless = false;
 
+  // Whether any of its pictures is from a camera that had frozen.
+  bool frozen() const {
+    for (const TensorSource& source : sources) {
+      if (source.frozen) return true;
+    }
+    return false;
+  }
   size_t byte_count() const {
     size_t count = element_bytes(dtype);
     for (const int64_t extent : shape) count *= static_cast<size_t>(extent);
@@ -98,6 +110,8 @@ struct CameraStatus {
   std::vector<Count> drops;
   std::string calibration_state;  // One word, such as "rig", "saved" or "live".
   Calibration calibration;        // In use.
+  int64_t lag_ns = 0;             // How old its last frame already was when it was published.
+  std::vector<Count> frame_ids;   // How many were "skipped", how often one "repeated", how often they "wrapped".
 
   bool operator==(const CameraStatus&) const = default;
 };
@@ -149,6 +163,7 @@ struct RunningRig {
   std::vector<NamedFile> calibration_files;  // Named as the rig names them.
   std::vector<std::string> frame_streams;    // That the daemon reads from the bus.
   std::vector<std::string> tensor_streams;   // That it publishes: outputs and stacks.
+  uint32_t defaults = 0;  // Which edition of the rig file's defaults it was read with, as in RigText.
 
   bool operator==(const RunningRig&) const = default;
 };

@@ -17,15 +17,16 @@ void write_key_pair(const std::filesystem::path& stem);
 struct TensorServerOptions {
   std::string address;  // IP:PORT; port 0 takes a free one.
   std::vector<std::string> outputs;
-  // Both or, on loopback only, neither.
   std::filesystem::path secret_key;
   std::vector<std::filesystem::path> allowed_clients;  // .pub files, or several of them joined.
+  // Serves without keys, to every user of this computer. On loopback only.
+  bool no_keys = false;
 };
 
 // Reads outputs from a bus as any consumer does, and sends the newest tensors on over TCP. Nothing flows back.
 class TensorServer {
  public:
-  // Throws InputError, before it listens, for an address off loopback without keys.
+  // Throws InputError, before it listens, unless it has keys or may do without.
   TensorServer(const Bus& bus, const TensorServerOptions& options);
   ~TensorServer();
 

@@ -14,6 +14,14 @@ using Kind = Message::Kind;
 // Room for a rig, a status and every camera's calibration, several times over.
 constexpr int kQueue = 8 * kMaxCameras;
 constexpr int kMostReadAtOnce = 1024;
+// One that dies says nothing: only its lock goes.
+constexpr Timeout kRosterInterval{100};
+
+Roster join(const Endpoint& endpoint, StatusSubscriber::Role role) {
+  Roster roster(endpoint);
+  if (role == StatusSubscriber::Role::kAwaited) roster.announce(kPacerIds.pick());
+  return roster;
+}
 
 // Puts `calibration` in its camera's place. False if it was there already.
 bool remember(std::vector<Calibration>& latest, const Calibration& calibration) {
@@ -103,8 +111,9 @@ void StatusPublisher::serve() {
 int StatusPublisher::fd() const { return impl_->readiness.fd(); }
 
 struct StatusSubscriber::Impl {
-  explicit Impl(const Endpoint& endpoint)
-      : subscription("ipc://" + endpoint.socket_path(),
+  Impl(const Endpoint& endpoint, Role role)
+      : roster(join(endpoint, role)),
+        subscription("ipc://" + endpoint.socket_path(),
                      {.receive_queue = kQueue, .max_message_bytes = kMaxMessageBytes}, std::array{std::string()}) {}
 
   Update take(Bytes bytes) {
@@ -129,6 +138,7 @@ struct StatusSubscriber::Impl {
     return Update::kNone;
   }
 
+  Roster roster;
   Subscription subscription;
   Message message;
   Words scratch;
@@ -138,7 +148,8 @@ struct StatusSubscriber::Impl {
   std::vector<Calibration> calibrations;
 };
 
-StatusSubscriber::StatusSubscriber(const Bus& bus) : impl_(std::make_unique<Impl>(Endpoint::status(bus))) {}
+StatusSubscriber::StatusSubscriber(const Bus& bus, Role role)
+    : impl_(std::make_unique<Impl>(Endpoint::status(bus), role)) {}
 StatusSubscriber::StatusSubscriber(StatusSubscriber&&) noexcept = default;
 StatusSubscriber::~StatusSubscriber() = default;
 
@@ -159,6 +170,22 @@ const RunningRig* StatusSubscriber::wait_for_rig(Timeout timeout) {
   const Deadline deadline(timeout);
   while (next(impl_->rig ? Timeout() : deadline.left()) != Update::kNone) continue;
   return impl_->rig ? &*impl_->rig : nullptr;
+}
+
+void StatusSubscriber::say_ready() {
+  impl_->roster.withdraw(kPacerIds);
+  // The daemon answers a subscription to everybody, which wakes those who wait.
+  impl_->subscription.send(bytes_of(std::string{kSubscribe}));
+  impl_->subscription.readiness().set_raised(impl_->subscription.settle());
+}
+
+bool StatusSubscriber::wait_for_awaited(Timeout timeout) {
+  const Deadline deadline(timeout);
+  do {
+    while (next() != Update::kNone) continue;
+    if (!impl_->roster.find(kPacerIds)) return true;
+  } while (deadline.wait(fd(), kRosterInterval));
+  return false;
 }
 
 const std::optional<Status>& StatusSubscriber::status() const { return impl_->status; }

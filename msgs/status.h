@@ -37,7 +37,13 @@ class StatusSubscriber {
  public:
   enum class Update { kNone, kStatus, kRig, kCalibration };
 
-  explicit StatusSubscriber(const Bus& bus);
+  enum class Role {
+    kOnlooker,
+    // Learns from the rig what to subscribe to, as a recorder does. Replays wait until it has called say_ready().
+    kAwaited,
+  };
+
+  explicit StatusSubscriber(const Bus& bus, Role role = Role::kOnlooker);
   StatusSubscriber(StatusSubscriber&&) noexcept;
   ~StatusSubscriber();
 
@@ -49,6 +55,9 @@ class StatusSubscriber {
 
   // Takes all that has come, waiting if no rig has yet. Null at the timeout.
   const RunningRig* wait_for_rig(Timeout timeout);
+  void say_ready();
+  // Takes all that comes until no other kAwaited subscriber has yet to say so. False at the timeout.
+  [[nodiscard]] bool wait_for_awaited(Timeout timeout);
   // For poll(): call next() until it says kNone, before the first poll too.
   int fd() const;
 

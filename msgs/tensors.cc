@@ -20,8 +20,8 @@ constexpr Timeout kConsumerPatience = std::chrono::seconds(30);
 }  // namespace
 
 struct TensorPublisher::Impl {
-  Impl(const Endpoint& endpoint, const StreamWriter::Options& options)
-      : writer(endpoint, options), tensor_bytes(options.payload_bytes) {}
+  Impl(const Endpoint& endpoint, const StreamWriter::Options& options, const StreamWriter::Slots& slots)
+      : writer(endpoint, options, slots), tensor_bytes(slots.payload_bytes) {}
 
   StreamWriter writer;
   size_t tensor_bytes;
@@ -29,11 +29,10 @@ struct TensorPublisher::Impl {
 };
 
 TensorPublisher::TensorPublisher(const Bus& bus, std::string_view output, size_t tensor_bytes, int slots)
-    : impl_(std::make_unique<Impl>(Endpoint::tensors(bus, output),
-                                   StreamWriter::Options{.name = fmt::format("output \"{}\"", output),
-                                                         .payload_bytes = tensor_bytes,
-                                                         .slots = slots,
-                                                         .patience = kConsumerPatience})) {}
+    : impl_(std::make_unique<Impl>(
+          Endpoint::tensors(bus, output),
+          StreamWriter::Options{.name = fmt::format("output \"{}\"", output), .patience = kConsumerPatience},
+          StreamWriter::Slots{tensor_bytes, slots})) {}
 
 TensorPublisher::TensorPublisher(TensorPublisher&&) noexcept = default;
 TensorPublisher::~TensorPublisher() = default;
@@ -55,6 +54,8 @@ void TensorPublisher::publish(TensorInfo& info) {
 
 bool TensorPublisher::wait_for_room(Timeout timeout) { return impl_->writer.wait_for_room(timeout); }
 bool TensorPublisher::finish(Timeout timeout) { return impl_->writer.finish(timeout); }
+bool TensorPublisher::wait_for_watchers(Timeout timeout) { return impl_->writer.wait_for_watchers(timeout); }
+bool TensorPublisher::has_readers() { return impl_->writer.has_readers(); }
 int TensorPublisher::fd() const { return impl_->writer.fd(); }
 
 struct TensorSubscriber::Impl {

@@ -31,8 +31,13 @@ class TensorPublisher {
   // Marks the end of a stream; more tensors may follow. True once those consumers have seen it and finished.
   // May be called again to go on waiting.
   bool finish(Timeout timeout = {});
-  // For poll(), only while one of the two above says false: readable when it is worth asking again. Ask each second
-  // in any case.
+  // For a publisher that lives only as long as its stream. True once the kNewest consumers that have been started are
+  // subscribed too or, after finish(), have seen the end. They may never look, so do not wait for long.
+  [[nodiscard]] bool wait_for_watchers(Timeout timeout);
+  // Whether any consumer is subscribed, or has been started and soon will be.
+  bool has_readers();
+  // For poll(), only while wait_for_room() or finish() says false: readable when it is worth asking again. Ask each
+  // second in any case.
   int fd() const;
 
  private:

@@ -90,19 +90,32 @@ void Roster::claim_publisher(std::string_view holder) {
          std::filesystem::path(path_).parent_path().string(), holder);
 }
 
-bool Roster::has_publisher() const { return find_reader(0, 0).has_value(); }
+bool Roster::has_publisher() const { return find({0, 0}).has_value(); }
 
-void Roster::announce_reader(uint64_t id) {
+void Roster::announce(uint64_t id) {
   struct flock range = byte_range(id, id);
   if (::fcntl(fd_.get(), F_OFD_SETLK, &range) != 0) throw_errno("cannot lock " + path_);
 }
 
-std::optional<uint64_t> Roster::find_reader(uint64_t first, uint64_t last) const {
-  if (first > last) return std::nullopt;
-  struct flock range = byte_range(first, last);
-  if (::fcntl(fd_.get(), F_OFD_GETLK, &range) != 0 || range.l_type == F_UNLCK) return std::nullopt;
-  return std::max(first, static_cast<uint64_t>(range.l_start));
+void Roster::withdraw(IdRange ids) {
+  struct flock range = byte_range(ids.first, ids.last);
+  range.l_type = F_UNLCK;
+  ::fcntl(fd_.get(), F_OFD_SETLK, &range);
 }
+
+std::optional<uint64_t> Roster::find(IdRange ids) const {
+  if (ids.first > ids.last) return std::nullopt;
+  struct flock range = byte_range(ids.first, ids.last);
+  if (::fcntl(fd_.get(), F_OFD_GETLK, &range) != 0 || range.l_type == F_UNLCK) return std::nullopt;
+  return std::max(ids.first, static_cast<uint64_t>(range.l_start));
+}
+
+void Roster::announce_stream(uint64_t stream_id) {
+  withdraw(kStreamIds);
+  announce(kStreamIds.first - 1 + stream_id);
+}
+
+uint64_t Roster::stream_id() const { return find(kStreamIds).value_or(kStreamIds.first - 1) - (kStreamIds.first - 1); }
 
 SocketFile::~SocketFile() {
   if (listener_pid_ == ::getpid()) ::unlink(path_.c_str());

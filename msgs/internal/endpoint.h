@@ -38,8 +38,20 @@ class Endpoint {
 // Opens a file that owner and group can write, whatever the umask. `flags` are added to O_RDWR | O_CREAT.
 UniqueFd open_for_group(const std::string& path, int flags = 0);
 
-// Says who is alive, by byte locks that the kernel drops when their process dies. The publisher holds byte 0; each
-// reader that wants every message holds the byte whose offset is its id.
+// The bytes of a lock file that stand for one kind of process. Each holds the byte whose offset is its id.
+struct IdRange {
+  uint64_t first;
+  uint64_t last;
+
+  bool contains(uint64_t id) const { return first <= id && id <= last; }
+  uint64_t pick() const { return first - 1 + random_id(); }
+};
+inline constexpr uint64_t kIdCount = uint64_t{1} << 48;  // Of random_id().
+inline constexpr IdRange kPacerIds = {1, kIdCount - 1};  // Readers that a lossless publisher waits for.
+inline constexpr IdRange kWatcherIds = {kIdCount + 1, 2 * kIdCount - 1};     // Readers of the newest tensor.
+inline constexpr IdRange kStreamIds = {2 * kIdCount + 1, 3 * kIdCount - 1};  // Tells one publisher from the next.
+
+// Says who is alive, by byte locks that the kernel drops when their process dies. The publisher holds byte 0.
 class Roster {
  public:
   explicit Roster(const Endpoint& endpoint);
@@ -47,9 +59,14 @@ class Roster {
   // Throws InputError if another holds it; `holder` reads like "a daemon".
   void claim_publisher(std::string_view holder);
   bool has_publisher() const;
-  void announce_reader(uint64_t id);
-  // Some reader with first <= id <= last.
-  std::optional<uint64_t> find_reader(uint64_t first, uint64_t last) const;
+  void announce(uint64_t id);
+  void withdraw(IdRange ids);
+  // One of these ids that somebody else holds.
+  std::optional<uint64_t> find(IdRange ids) const;
+
+  void announce_stream(uint64_t stream_id);
+  // 0 if there is no publisher, or it does not say.
+  uint64_t stream_id() const;
 
  private:
   std::string path_;

@@ -12,7 +12,6 @@ constexpr std::string_view kReaderPrefix = "reader ";
 constexpr std::string_view kDaemonPrefix = "daemon ";
 static_assert(kReaderPrefix.size() == kDaemonPrefix.size());
 
-constexpr uint64_t kMaxReaderId = (uint64_t{1} << 48) - 1;
 constexpr size_t kMaxReaders = 256;
 
 }  // namespace
@@ -35,7 +34,7 @@ void Pacers::hear(Bytes message, uint64_t sequence) {
   if (!topic.starts_with(kReaderPrefix) && !topic.starts_with(kDaemonPrefix)) return;
   uint64_t id = 0;
   std::from_chars(topic.data() + kReaderPrefix.size(), topic.data() + topic.size(), id);
-  if (id == 0 || id > kMaxReaderId) return;
+  if (!ids_.contains(id)) return;
   if (message[0] == kUnsubscribe) std::erase_if(readers_, [&](const Reader& reader) { return reader.id == id; });
   if (Reader* reader = message[0] == kSubscribe ? find_or_add(id) : nullptr) {
     *reader = {.id = id, .is_daemon = topic.starts_with(kDaemonPrefix), .subscribed = true, .finished = sequence};
@@ -58,14 +57,19 @@ void Pacers::hear_acknowledgement(Bytes body, uint64_t sequence) {
 
 void Pacers::find_newcomers(const Roster& roster) {
   std::erase_if(readers_,
-                [&](const Reader& reader) { return !reader.subscribed && !roster.find_reader(reader.id, reader.id); });
+                [&](const Reader& reader) { return !reader.subscribed && !roster.find({reader.id, reader.id}); });
   // Searches the gap before each known reader, and the one after the last.
   for (size_t i = 0; i <= readers_.size();) {
-    const uint64_t first = i == 0 ? 1 : readers_[i - 1].id + 1;
-    const uint64_t last = i == readers_.size() ? kMaxReaderId : readers_[i].id - 1;
-    const std::optional<uint64_t> id = roster.find_reader(first, last);
+    const uint64_t first = i == 0 ? ids_.first : readers_[i - 1].id + 1;
+    const uint64_t last = i == readers_.size() ? ids_.last : readers_[i].id - 1;
+    const std::optional<uint64_t> id = roster.find({first, last});
     if (!id || find_or_add(*id) == nullptr) ++i;
   }
+}
+
+void Pacers::restart(uint64_t stream_id) {
+  stream_id_ = stream_id;
+  release(0);
 }
 
 void Pacers::release(uint64_t sequence) {

@@ -10,13 +10,16 @@
 
 namespace camwarp {
 
-// A reader that wants every message subscribes to this as well. No message matches it; the subscription tells the
+// A reader that publishers are to know of subscribes to this as well. No message matches it; the subscription tells the
 // publisher that the reader is there, and ZeroMQ withdraws it when the reader dies.
 std::string pacing_topic(uint64_t reader_id, bool is_daemon);
 
+// The readers of one stream whose ids lie in one range.
 class Pacers {
  public:
-  explicit Pacers(uint64_t stream_id) : stream_id_(stream_id) {}
+  Pacers(uint64_t stream_id, IdRange ids) : stream_id_(stream_id), ids_(ids) {}
+
+  void restart(uint64_t stream_id);
 
   // Takes a message from the publisher's socket. `sequence` is the last one published.
   void hear(Bytes message, uint64_t sequence);
@@ -26,6 +29,7 @@ class Pacers {
   void release(uint64_t sequence);
   void expect_end();
 
+  bool empty() const { return readers_.empty(); }
   bool has_daemon() const;
   // Whether all are subscribed, have finished with `sequence`, and, if `end`, have seen the end.
   bool all_reached(uint64_t sequence, bool end) const;
@@ -50,6 +54,7 @@ class Pacers {
   void hear_acknowledgement(Bytes body, uint64_t sequence);
 
   uint64_t stream_id_;
+  IdRange ids_;
   std::vector<Reader> readers_;  // By id.
   Words scratch_;
 };

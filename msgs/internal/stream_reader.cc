@@ -20,14 +20,16 @@ constexpr int64_t kNsPerNsOfDrift = 1000;
 // No uptime is longer, and sums of such times cannot overflow.
 constexpr int64_t kLatestTimeNs = int64_t{1} << 61;
 
-bool paces(const StreamReader::Options& options) {
-  return !options.receive_inline && (options.is_daemon || options.delivery == Delivery::kEvery);
+uint64_t reader_id_for(const StreamReader::Options& options) {
+  if (options.receive_inline) return 0;
+  if (options.is_daemon || options.delivery == Delivery::kEvery) return kPacerIds.pick();
+  return options.kind == Kind::kTensor ? kWatcherIds.pick() : 0;
 }
 
 // Joins the roster before connecting: a publisher that starts meanwhile then waits for the connection.
 Roster join(const Endpoint& endpoint, uint64_t reader_id) {
   Roster roster(endpoint);
-  if (reader_id != 0) roster.announce_reader(reader_id);
+  if (reader_id != 0) roster.announce(reader_id);
   return roster;
 }
 
@@ -49,7 +51,7 @@ Socket::Options with_limits(Socket::Options socket, const StreamReader::Options&
 StreamReader::StreamReader(const Endpoint& endpoint, const Options& options)
     : options_(options),
       ring_path_(options.receive_inline ? "" : endpoint.ring_path()),
-      reader_id_(paces(options) ? random_id() : 0),
+      reader_id_(reader_id_for(options)),
       roster_(join(endpoint, reader_id_)),
       subscription_("ipc://" + (options.receive_inline ? endpoint.inline_path() : endpoint.socket_path()),
                     with_limits({}, options), topics(reader_id_, options.is_daemon)) {}
@@ -105,7 +107,9 @@ bool StreamReader::read_one(Bytes bytes) {
   try {
     parse(bytes, *incoming_.words, message);
     if (message.kind == Kind::kUnknown) return false;
-    if (message.kind != options_.kind && message.kind != Kind::kEndOfStream) refuse("a message is of the wrong kind");
+    if (message.kind != options_.kind && message.kind != Kind::kEndOfStream && message.kind != Kind::kPromise) {
+      refuse("a message is of the wrong kind");
+    }
     if (message.kind == options_.kind && message.stream_id == delivered_.stream_id &&
         message.sequence <= delivered_.sequence) {
       refuse("sequence number {} came after {}", message.sequence, delivered_.sequence);
@@ -119,6 +123,12 @@ bool StreamReader::read_one(Bytes bytes) {
     return false;
   }
 
+  promise_.reset();
+  if (message.kind == Kind::kPromise) {
+    promise_ = message.nothing_before_ns;
+    ended_ = false;
+    return false;
+  }
   const bool is_end = message.kind == Kind::kEndOfStream;
   if (message.stream_id == seen_.stream_id && message.sequence > seen_.sequence) {
     counts_.lost += message.sequence - seen_.sequence - (is_end ? 0 : 1);
@@ -229,6 +239,11 @@ bool StreamReader::take_candidate(FrameBuffer& slot) {
   return true;
 }
 
+bool StreamReader::has_new_publisher() const {
+  const uint64_t stream_id = roster_ ? roster_->stream_id() : 0;
+  return stream_id != 0 && stream_id != seen_.stream_id;
+}
+
 void StreamReader::count_overwritten() {
   --counts_.delivered;
   ++counts_.overwritten;
@@ -250,7 +265,7 @@ void StreamReader::acknowledge(uint64_t stream_id, uint64_t sequence) {
 }
 
 void StreamReader::send(const Acknowledgement& acknowledgement) {
-  if (reader_id_ == 0) return;
+  if (reader_id_ == 0 || (kWatcherIds.contains(reader_id_) && !acknowledgement.saw_end)) return;
   const Bytes body = serialize(acknowledgement, scratch_);
   outgoing_.resize(body.size() + 1, kAcknowledge);
   std::ranges::copy(body, outgoing_.begin() + 1);

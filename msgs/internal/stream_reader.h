@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <utility>
 
 #include "msgs/internal/ring.h"
 #include "msgs/internal/socket.h"
@@ -27,6 +28,7 @@ class StreamReader {
   const Message* next(const Deadline& deadline, FrameBuffer& slot);
   // Whether that message's publisher is another than the one before's.
   bool restarted() const { return restarted_; }
+  std::optional<int64_t> take_promise() { return has_candidate_ ? std::nullopt : std::exchange(promise_, {}); }
   void acknowledge(uint64_t stream_id, uint64_t sequence);
   // The message that next() returned turned out to be torn.
   void count_overwritten();
@@ -35,6 +37,7 @@ class StreamReader {
   int fd() const { return subscription_.readiness().fd(); }
   bool ended() const { return ended_; }
   bool has_publisher() const { return !roster_ || roster_->has_publisher(); }
+  bool has_new_publisher() const;
   const StreamCounts& counts() const { return counts_; }
 
  private:
@@ -63,7 +66,7 @@ class StreamReader {
 
   Options options_;
   std::string ring_path_;   // Empty where no ring is used.
-  uint64_t reader_id_ = 0;  // Non-zero if lossless publishers wait for us.
+  uint64_t reader_id_ = 0;  // Non-zero if publishers know of us.
   std::optional<Roster> roster_;
   Subscription subscription_;
 
@@ -71,6 +74,7 @@ class StreamReader {
   Received candidate_;
   bool has_candidate_ = false;
   std::optional<Position> coming_end_;
+  std::optional<int64_t> promise_;
   std::vector<std::shared_ptr<Words>> word_pool_;
 
   std::shared_ptr<const Ring> ring_;

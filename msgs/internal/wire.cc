@@ -72,9 +72,7 @@ void read(std::span<const uint8_t> bytes, Words& scratch, Use use) {
 }
 
 void encode_frame(const Message::Frame& frame, wire::Frame::Builder out) {
-  out.setFrameId(frame.frame_id);
-  out.setCaptureNs(frame.capture_ns);
-  out.setIncomplete(frame.incomplete);
+  encode(frame.info, out);
   encode(frame.layout, out.initLayout());
   auto calibrations = out.initCalibrations(frame.calibrations.size());
   for (unsigned i = 0; i < calibrations.size(); ++i) encode(frame.calibrations[i], calibrations[i]);
@@ -85,14 +83,12 @@ void decode_pose(wire::Calibration::Reader in, Calibration& calibration, bool in
   check(calibration);
   // An id that was only forgotten must not pass for a return to the rig's pose.
   const bool is_rig_pose = in_frame && calibration.rpy_rad == std::array<double, 3>{} && !calibration.position_m;
-  if (calibration.id == 0 && !is_rig_pose)
+  if (calibration.id == 0 && !is_rig_pose && !in.getReset())
     refuse("the calibration for camera \"{:.80}\" has no id", calibration.camera);
 }
 
 void decode_frame(wire::Frame::Reader in, Message::Frame& frame) {
-  frame.frame_id = in.getFrameId();
-  frame.capture_ns = in.getCaptureNs();
-  frame.incomplete = in.getIncomplete();
+  decode(in, frame.info);
   decode(in.getLayout(), frame.layout);
   const auto calibrations = in.getCalibrations();
   if (calibrations.size() > kMaxCameras) {
@@ -113,6 +109,9 @@ Kind decode_body(wire::Message::Reader in, Message& message) {
       return Kind::kTensor;
     case wire::Message::END_OF_STREAM:
       return Kind::kEndOfStream;
+    case wire::Message::NOTHING_BEFORE_NS:
+      message.nothing_before_ns = in.getNothingBeforeNs();
+      return Kind::kPromise;
     case wire::Message::CALIBRATION:
       decode_pose(in.getCalibration(), message.calibration, /*in_frame=*/false);
       return Kind::kCalibration;
@@ -140,6 +139,7 @@ std::span<const uint8_t> serialize(const Message& message, Words& scratch) {
     if (message.kind == Kind::kFrame) encode_frame(message.frame, out.initFrame());
     if (message.kind == Kind::kTensor) encode(message.tensor, out.initTensor());
     if (message.kind == Kind::kEndOfStream) out.setEndOfStream();
+    if (message.kind == Kind::kPromise) out.setNothingBeforeNs(message.nothing_before_ns);
     if (message.kind == Kind::kCalibration) encode(message.calibration, out.initCalibration());
     if (message.kind == Kind::kStatus) encode(message.status, out.initStatus());
     if (message.kind == Kind::kRig) encode(message.rig, out.initRig());

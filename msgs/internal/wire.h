@@ -16,11 +16,9 @@ inline constexpr uint32_t kRingVersion = 1;
 
 // wire::Message. Only the member that `kind` names is meaningful; the others keep their storage for later.
 struct Message {
-  enum class Kind { kUnknown, kFrame, kTensor, kEndOfStream, kCalibration, kStatus, kRig };
+  enum class Kind { kUnknown, kFrame, kTensor, kEndOfStream, kPromise, kCalibration, kStatus, kRig };
   struct Frame {
-    uint64_t frame_id = 0;
-    int64_t capture_ns = 0;
-    bool incomplete = false;
+    FrameInfo info;  // The producer's own fields.
     FrameLayout layout;
     std::vector<Calibration> calibrations;
   };
@@ -34,6 +32,7 @@ struct Message {
   std::span<const uint8_t> data;
 
   Frame frame;
+  int64_t nothing_before_ns = 0;
   TensorInfo tensor;
   Calibration calibration;
   Status status;

@@ -20,11 +20,11 @@ inline constexpr int64_t kNever = std::numeric_limits<int64_t>::max();
 
 enum class Drop : uint8_t {
   kSuperseded,  // A newer frame was there.
-  kStale,       // Older than max_age_ms.
+  kStale,       // Older than max_age_ms, counting from its capture.
   kTorn,        // Overwritten before the warp had ended.
   kIncomplete,  // Its producer marked it as damaged.
   kUnpaired,    // No partner within the tolerance.
-  kRepeated,    // The same id and capture time as the frame before.
+  kRepeated,    // Of the same capture time as the frame before.
   kWrongSize,   // Not of the rig's size.
   kNoPlan,      // The plan for its layout was not ready.
 };
@@ -38,11 +38,23 @@ struct SourceStats {
   std::array<uint64_t, kDropNames.size()> drops{};
   // The latest distance in capture time to its partners, also where that was too far to pair them.
   int64_t skew_ns = 0;
+  // Frame ids that the producer left out, how often it gave one twice, and how often its counter overflowed.
+  uint64_t ids_skipped = 0;
+  uint64_t ids_repeated = 0;
+  uint64_t ids_wrapped = 0;
+  uint64_t recolored = 0;  // Frames that stated other colours than the rig does, and were converted.
   // Of the latest frame:
   FrameInfo last;
   Size size;
+  int64_t lag_ns = 0;  // How old it already was when it was published; negative if it claims to be from the future.
 
   uint64_t dropped(Drop reason) const { return drops[static_cast<size_t>(reason)]; }
+};
+
+// What to add to a time on another of this host's clocks, to have it on the clock of the publish times.
+struct ClockOffsets {
+  int64_t monotonic_ns = 0;
+  int64_t realtime_ns = 0;
 };
 
 // The rig's outputs in their order, then its stacks: name, shape, type, layout and set of each. A tensor's index is
@@ -61,6 +73,10 @@ class TensorSink {
   virtual std::span<uint8_t> begin(int tensor) = 0;
   // The tensors of a set are all made before the first is published. `info` is reused for the next one.
   virtual void publish(int tensor, TensorInfo& info) = 0;
+
+  // Asked of a stack and its members. One that nobody wants is not made, and pass_over() stands in for publish().
+  virtual bool is_wanted(int /*tensor*/) { return true; }
+  virtual void pass_over(int /*tensor*/, const TensorInfo& /*info*/) {}
 
   // Lossless frames wait in the pipeline until every tensor that they make has room.
   virtual bool has_room(int /*tensor*/) { return true; }
