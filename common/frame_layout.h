@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 #include "common/pixel_format.h"
 
@@ -43,6 +44,9 @@ struct FrameLayout {
   Size size;
   PixelFormat format = PixelFormat::kNv12;
   std::array<PlaneLayout, 3> planes{};
+  // As the producer states them; unset, the rig says. Backends read only TensorFormat::color.
+  std::optional<ColorMatrix> color_matrix;
+  std::optional<ColorRange> color_range;
 
   // Planes back to back. With `stride`, that is the first plane's, and the others are padded in proportion, as in V4L2.
   static FrameLayout packed(Size size, PixelFormat format = PixelFormat::kNv12, size_t stride = 0);

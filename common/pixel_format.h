@@ -11,6 +11,8 @@ namespace camwarp {
 enum class PixelFormat : uint8_t { kNv12, kNv21, kI420, kUyvy, kYuyv, kRgb, kBgr, kRgba, kBgra, kMono };
 
 enum class ColorModel : uint8_t { kYuv, kRgb, kMono };
+enum class ColorMatrix : uint8_t { kBt601, kBt709 };
+enum class ColorRange : uint8_t { kLimited, kFull };
 
 // Sample i of a channel's row is the byte at `offset + i * step` in that row of its plane.
 struct ChannelPlace {

@@ -3,23 +3,24 @@
 #include <filesystem>
 #include <memory>
 #include <span>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "common/frame_buffer.h"
 #include "common/frame_layout.h"
-#include "transforms/map.h"
+#include "transforms/reads.h"
 #include "transforms/tensor_format.h"
 
 namespace camwarp {
 
-// A map laid out for one backend, one tensor format and one layout of each camera's frames.
+// What an output reads, laid out for one backend, one tensor format and one layout of each camera's frames.
 class Plan {
  public:
   virtual ~Plan() = default;
 
-  // Begins to warp one frame of each of the map's cameras into `tensor`, which is TensorFormat::frame_bytes() long.
+  // Begins to warp one frame of each of the output's cameras into `tensor`, which is TensorFormat::frame_bytes() long.
   // The tensor is whole, and the buffers are free again, once Backend::finish() has returned; until then the plan
   // must not be started again. A camera whose buffer is empty is missing: its samples become the border value.
   // Throws InputError for a buffer shorter than its layout. Does not allocate.
@@ -38,9 +39,9 @@ class Backend {
   // The device and driver, for logs and bug reports.
   virtual std::string description() const = 0;
 
-  // `layouts` has one entry for each of the map's cameras. The plan keeps no reference to the arguments.
+  // `layouts` has one entry for each of the output's cameras. The plan keeps no reference to the arguments.
   // Another thread may call this while plans run; everything else belongs to one thread at a time.
-  virtual std::unique_ptr<Plan> make_plan(const Map& map, std::span<const FrameLayout> layouts,
+  virtual std::unique_ptr<Plan> make_plan(const Reads& reads, std::span<const FrameLayout> layouts,
                                           const TensorFormat& format) = 0;
 
   // Waits for every started plan. Throws BackendError if the device fails or hangs; the backend is then of no more use.
@@ -60,7 +61,8 @@ struct BackendOptions {
   int threads = 1;
   // `opencl`: where compiled programs are kept; nowhere if empty.
   std::filesystem::path cache_dir;
-  // `opencl`: how long finish() waits before it calls the device hung; 0 for no limit.
+  // `opencl`: how long finish() waits before it calls the device hung; 0 for no limit. A plan's first launch, in which
+  // drivers finish compiling, is made by make_plan() and has a minute.
   int timeout_ms = 0;
 };
 

@@ -30,7 +30,8 @@ class Trial {
     const std::unique_ptr<Backend> reference = make_backend("reference");
     for (const WarpJob& job : jobs) {
       expected_.emplace_back(job.format.frame_bytes());
-      reference->make_plan(job.map, job.layouts, job.format)->start(frames_for(job), expected_.back());
+      reference->make_plan(job.map.luma.camera.empty() ? job.reads : Reads(job.map), job.layouts, job.format)
+          ->start(frames_for(job), expected_.back());
     }
   }
 
@@ -40,7 +41,8 @@ class Trial {
       std::vector<std::unique_ptr<Plan>> plans;
       std::vector<std::vector<uint8_t>> tensors;
       for (const WarpJob& job : jobs_) {
-        plans.push_back(backend.make_plan(job.map, job.layouts, job.format));
+        plans.push_back(
+            backend.make_plan(job.map.luma.camera.empty() ? job.reads : Reads(job.map), job.layouts, job.format));
         tensors.emplace_back(job.format.frame_bytes());
       }
       const auto warp_us = [&] {

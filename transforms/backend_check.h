@@ -10,9 +10,10 @@ namespace camwarp {
 
 // One output as it will really run.
 struct WarpJob {
-  Map map;
+  Reads reads;
   std::vector<FrameLayout> layouts;
   TensorFormat format;
+  Map map;  // Read instead of `reads` if it is not empty, until its last users have moved.
 };
 
 struct BackendReport {

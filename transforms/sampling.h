@@ -6,13 +6,33 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "common/frame_buffer.h"
 #include "common/frame_layout.h"
-#include "transforms/map.h"
+#include "transforms/reads.h"
 #include "transforms/tensor_format.h"
 
 namespace camwarp {
+
+// Whether an output reads a camera as R, G and B. Mono is read as whatever the output holds.
+constexpr bool reads_as_rgb(PixelFormat format, Layout layout) {
+  const ColorModel model = info_of(format).model;
+  return model == ColorModel::kRgb || (model == ColorModel::kMono && is_rgb(layout));
+}
+
+// Whether a camera in this format is read through Map::chroma.
+constexpr bool reads_chroma_grid(PixelFormat format, Layout layout) {
+  return halves_chroma(layout) || (is_rgb(layout) && !reads_as_rgb(format, layout));
+}
+
+// One camera's channels as an output reads them. Mono's R, G and B are the same bytes. Its U and V have a step of 0:
+// they lie nowhere, and are kNoColor.
+struct CameraChannels {
+  bool as_rgb;
+  std::array<ChannelLayout, 3> channels;
+};
+std::vector<CameraChannels> camera_channels(std::span<const FrameLayout> layouts, Layout output);
 
 // The pixel that stands for `index` on an axis of `length` pixels, or -1 for the border value.
 inline int apply_border(int index, int length, Border border) {
@@ -38,7 +58,7 @@ inline uint8_t sample_bilinear(const uint8_t* frame, const ChannelLayout& channe
   const auto pixel = [&](int right, int down) -> int {
     const int x = apply_border((x32 >> 5) + right, channel.size.width, border);
     const int y = apply_border((y32 >> 5) + down, channel.size.height, border);
-    return x < 0 || y < 0 ? border_value : frame[channel.offset_of(x, y)];
+    return x < 0 || y < 0 ? border_value : channel.step == 0 ? kNoColor : frame[channel.offset_of(x, y)];
   };
   const int p = x32 & 31, q = y32 & 31;
   const int sum =
@@ -57,7 +77,7 @@ inline std::optional<int32_t> position_inside(int32_t position32, int length, Bo
 }
 
 // What every backend requires of make_plan()'s arguments and of start()'s. Both throw InputError.
-void check_plan_inputs(const Map& map, std::span<const FrameLayout> layouts, const TensorFormat& format);
+void check_plan_inputs(const Reads& reads, std::span<const FrameLayout> layouts, const TensorFormat& format);
 void check_buffers(std::span<const FrameLayout> layouts, const TensorFormat& format,
                    std::span<const FrameBuffer> frames, std::span<const uint8_t> tensor);
 

@@ -16,11 +16,28 @@ double normalized(const Normalization& normalize, int channel, int byte) {
   return (byte / normalize.divisor - normalize.mean[channel]) / normalize.std[channel];
 }
 
-// Rounds once, ties to even. `value` is within float16's range.
+// Rounds once, ties to even. `value` is within float16's range. Libraries convert from float, which rounds twice, and
+// GCC 11 has no _Float16 on x86.
 uint32_t float16_bits(double value) {
   const int exponent = value == 0 ? -14 : std::max(std::ilogb(value), -14);
   const auto significand = static_cast<uint32_t>(std::nearbyint(std::ldexp(std::abs(value), 10 - exponent)));
   return (std::signbit(value) ? 0x8000 : 0) | (((exponent + 14) << 10) + significand);
+}
+
+uint32_t stored_bits(const TensorFormat& format, double value) {
+  const auto [scale, zero_point] = format.quantize;
+  switch (format.dtype) {
+    case DType::kUint8:
+      return static_cast<uint8_t>(value);
+    case DType::kInt8:
+      return static_cast<uint8_t>(
+          static_cast<int>(std::clamp(std::nearbyint(value / scale) + zero_point, -128.0, 127.0)));
+    case DType::kFloat16:
+      return float16_bits(value);
+    case DType::kFloat32:
+      break;
+  }
+  return std::bit_cast<uint32_t>(static_cast<float>(value));
 }
 
 // Where one element of a frame lies in a tensor of `count` history entries.
@@ -44,7 +61,7 @@ void TensorFormat::check() const {
   if (std::min(size.width, size.height) < 1 || std::max(size.width, size.height) > kMaxSidePx) {
     refuse("a size of {}x{} is outside the limits: each side must be 1 to {}", size.width, size.height, kMaxSidePx);
   }
-  if (layout < Layout::kY && (size.width % 2 != 0 || size.height % 2 != 0)) {
+  if (halves_chroma(layout) && (size.width % 2 != 0 || size.height % 2 != 0)) {
     refuse("layout {} halves chroma, so it needs an even width and height, not {}x{}", name_of(layout), size.width,
            size.height);
   }
@@ -91,31 +108,25 @@ size_t TensorFormat::element_index(int channel, int x, int y) const {
   return area + (channel - 1) * (area / 4) + y * (width / 2) + x;
 }
 
-std::array<uint8_t, 3> TensorFormat::border_yuv() const {
-  if (is_bgr(layout)) return yuv_from_rgb(color, {border_value[2], border_value[1], border_value[0]});
-  return is_rgb(layout) ? yuv_from_rgb(color, border_value) : border_value;
+Pixel TensorFormat::border_yuv() const { return is_rgb(layout) ? yuv_from_rgb(color, border_rgb()) : border_value; }
+
+Pixel TensorFormat::border_rgb() const {
+  const auto [first, second, third] = border_value;
+  if (is_rgb(layout)) return is_bgr(layout) ? Pixel{third, second, first} : border_value;
+  return RgbFromYuv(color)(first, second, third);
+}
+
+std::array<uint32_t, 3> TensorFormat::padding() const {
+  std::array<uint32_t, 3> bits{};
+  for (int channel = 0; channel < channels(); ++channel) {
+    bits[channel] = stored_bits(*this, pad_after_normalize ? 0 : normalized(normalize, channel, border_value[channel]));
+  }
+  return bits;
 }
 
 std::array<uint32_t, 256> TensorFormat::table(int channel) const {
   std::array<uint32_t, 256> bits{};
-  for (int byte = 0; byte < 256; ++byte) {
-    const double value = normalized(normalize, channel, byte);
-    switch (dtype) {
-      case DType::kUint8:
-        bits[byte] = byte;
-        break;
-      case DType::kInt8:
-        bits[byte] = static_cast<uint8_t>(
-            static_cast<int>(std::clamp(std::nearbyint(value / quantize.scale) + quantize.zero_point, -128.0, 127.0)));
-        break;
-      case DType::kFloat16:
-        bits[byte] = float16_bits(value);
-        break;
-      case DType::kFloat32:
-        bits[byte] = std::bit_cast<uint32_t>(static_cast<float>(value));
-        break;
-    }
-  }
+  for (int byte = 0; byte < 256; ++byte) bits[byte] = stored_bits(*this, normalized(normalize, channel, byte));
   return bits;
 }
 
@@ -157,7 +168,7 @@ std::vector<uint8_t> decode_to_rgb(const TensorFormat& format, std::span<const u
     uint32_t bits = 0;
     std::memcpy(&bits, &tensor[history_index(format, format.element_index(channel, x, y), index, count) * element],
                 element);
-    // Only the zeros of a history entry that does not exist yet can be absent from the table.
+    // Only zeros can be absent from the table: padding, or a history entry that does not exist yet.
     const auto found = byte_from_bits[channel].find(bits);
     return found == byte_from_bits[channel].end() ? 0 : found->second;
   };

@@ -17,9 +17,12 @@ inline constexpr std::array<std::string_view, 8> kLayoutNames = {"yuv6",    "nv1
                                                                  "rgb_chw", "rgb_hwc", "bgr_chw", "bgr_hwc"};
 
 constexpr std::string_view name_of(Layout layout) { return kLayoutNames[static_cast<size_t>(layout)]; }
-constexpr bool is_rgb(Layout layout) { return layout >= Layout::kRgbChw; }
 constexpr bool is_bgr(Layout layout) { return layout == Layout::kBgrChw || layout == Layout::kBgrHwc; }
 constexpr bool is_channels_last(Layout layout) { return layout == Layout::kRgbHwc || layout == Layout::kBgrHwc; }
+constexpr bool is_rgb(Layout layout) { return layout == Layout::kRgbChw || is_bgr(layout) || is_channels_last(layout); }
+constexpr bool halves_chroma(Layout layout) {
+  return layout == Layout::kYuv6 || layout == Layout::kNv12 || layout == Layout::kI420;
+}
 
 // A byte v of channel c stands for (v / divisor - mean[c]) / std[c].
 struct Normalization {
@@ -43,11 +46,13 @@ struct TensorFormat {
   Size size;
   Layout layout = Layout::kYuv6;
   DType dtype = DType::kUint8;
-  // Of the cameras. RGB layouts convert from it; YUV layouts keep it.
+  // Of YUV cameras and of YUV layouts, which keep it.
   ColorSpace color;
   std::array<uint8_t, 3> border_value = {0, 128, 128};
   Normalization normalize;  // Not for uint8.
   Quantization quantize;    // For int8 alone.
+  // What shows no picture holds the value 0 instead of the normalised border_value.
+  bool pad_after_normalize = false;
 
   // Throws InputError for a size the layout cannot have, or a normalisation that is not finite.
   void check() const;
@@ -59,8 +64,11 @@ struct TensorFormat {
   Size chroma_grid() const;
   // Where sample (x, y) of a channel's grid lies in one frame, in elements.
   size_t element_index(int channel, int x, int y) const;
-  // What a tap outside the picture reads.
-  std::array<uint8_t, 3> border_yuv() const;
+  // What a tap outside the picture reads, in a camera that is read as Y, U and V, or as R, G and B.
+  Pixel border_yuv() const;
+  Pixel border_rgb() const;
+  // By channel, the bits stored where no picture is shown.
+  std::array<uint32_t, 3> padding() const;
   // The bits stored for each byte value of a channel, in the low element_bytes(dtype) bytes.
   std::array<uint32_t, 256> table(int channel) const;
   // The same for every channel; those that the layout lacks are zero.

@@ -133,7 +133,7 @@ class BrokenBackend : public Backend {
   };
   std::string name() const override { return "broken"; }
   std::string description() const override { return ""; }
-  std::unique_ptr<Plan> make_plan(const Map&, std::span<const FrameLayout>, const TensorFormat&) override {
+  std::unique_ptr<Plan> make_plan(const Reads&, std::span<const FrameLayout>, const TensorFormat&) override {
     return std::make_unique<IdlePlan>();
   }
 };

@@ -123,7 +123,7 @@ GuardedBytes::GuardedBytes(size_t size, bool touch_end) {
 }
 
 WarpJob luma_job(Size source, Size output, int step32, int x32, int y32, Border border) {
-  WarpJob job{{border, {output}}, {FrameLayout::packed(source)}, {.size = output, .layout = Layout::kY}};
+  WarpJob job{{}, {FrameLayout::packed(source)}, {.size = output, .layout = Layout::kY}, {border, {output}}};
   for (int y = 0; y < output.height; ++y) {
     for (int x = 0; x < output.width; ++x) {
       job.map.luma.camera.push_back(0);

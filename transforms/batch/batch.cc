@@ -121,9 +121,9 @@ void warp_images(std::span<const T> images, const BatchShape& shape, std::span<c
   const BatchShape result = {shape.count, output_size, shape.channels};
   check_length("the images", images.size(), shape);
   check_length("the result", out.size(), result, image_from_output.size());
-  if (std::is_same_v<T, uint32_t> && sampling.interpolation != Interpolation::kNearest &&
+  if (std::is_integral_v<T> && sizeof(T) >= sizeof(uint32_t) && sampling.interpolation != Interpolation::kNearest &&
       sampling.interpolation != Interpolation::kLower) {
-    refuse("uint32 images are labels, which cannot be mixed; use `nearest` or `lower`");
+    refuse("{}-bit images are labels, which cannot be mixed; use `nearest` or `lower`", 8 * sizeof(T));
   }
   const CameraModel camera = {shape.size};
   Map map;
@@ -164,7 +164,9 @@ void warp_frames(Backend& backend, std::span<const FrameBuffer> frames, const Fr
   template void warp_images(std::span<const T>, const BatchShape&, std::span<const Mat3>, Size, const Sampling&, T, \
                             std::span<T>);
 CAMWARP_BATCH_OF(uint8_t)
+CAMWARP_BATCH_OF(uint16_t)
 CAMWARP_BATCH_OF(uint32_t)
+CAMWARP_BATCH_OF(uint64_t)
 CAMWARP_BATCH_OF(float)
 
 }  // namespace camwarp

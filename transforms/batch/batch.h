@@ -5,7 +5,8 @@
 #include "transforms/backend.h"
 #include "transforms/geometry/make_map.h"
 
-// Many images at once, and images that are not camera frames: labels, depth, RGB. `T` is uint8_t, uint32_t or float.
+// Many images at once, and images that are not camera frames: labels, depth, RGB. `T` is uint8_t, uint16_t, uint32_t,
+// uint64_t or float; signed labels go as the unsigned type of their width.
 // Everything here throws InputError for a buffer whose length is not the one its shape gives.
 namespace camwarp {
 
@@ -16,7 +17,6 @@ struct BatchShape {
   int channels = 1;
 
   size_t image_elements() const { return size.area() * channels; }
-  size_t elements() const { return image_elements() * count; }
 };
 
 enum class TileOrder : uint8_t { kTopDown, kBottomUp };
@@ -34,7 +34,7 @@ void warp_labels(std::span<const T> images, const BatchShape& shape, const Map& 
                  std::span<T> out);
 
 // N images by T matrices, each as a `matrix` view takes it; `out` is (N, T, height, width, channels). uint8 gives the
-// bytes that a backend gives for luma. uint32 takes only `nearest` and `lower`.
+// bytes that a backend gives for luma. uint32 and uint64 take only `nearest` and `lower`.
 template <typename T>
 void warp_images(std::span<const T> images, const BatchShape& shape, std::span<const Mat3> image_from_output,
                  Size output_size, const Sampling& sampling, T fill, std::span<T> out);

@@ -6,6 +6,7 @@
 #include "transforms/cpu/band_writer.h"
 #include "transforms/cpu/planner.h"
 #include "transforms/cpu/worker_pool.h"
+#include "transforms/reference.h"
 
 namespace camwarp::cpu {
 namespace {
@@ -139,7 +140,7 @@ class CpuPlan : public Plan {
   const RgbFromYuv rgb_from_yuv_{format_.color};
   const BandWriter writer_;
   const bool shared_;
-  std::vector<CameraChannels> cameras_;
+  std::vector<PlaneChannels> cameras_;
   GridPlan luma_, chroma_;
   // For each thread: an area for each of three channels, then the writer's temporary rows.
   std::vector<CacheLine> scratch_;
@@ -155,9 +156,15 @@ class CpuBackend : public Backend {
     return fmt::format("{} kernels on {} thread{}", kernels_.name, pool_.threads(), pool_.threads() == 1 ? "" : "s");
   }
 
-  std::unique_ptr<Plan> make_plan(const Map& map, std::span<const FrameLayout> layouts,
+  std::unique_ptr<Plan> make_plan(const Reads& reads, std::span<const FrameLayout> layouts,
                                   const TensorFormat& format) override {
-    check_plan_inputs(map, layouts, format);
+    check_plan_inputs(reads, layouts, format);
+    const auto* separable = std::get_if<SeparableMap>(&reads);
+    if (std::holds_alternative<Resize>(reads) || format.pad_after_normalize ||
+        std::ranges::any_of(layouts, [](const FrameLayout& l) { return info_of(l.format).chroma != k420; })) {
+      return make_reference_backend()->make_plan(reads, layouts, format);
+    }
+    const Map& map = separable ? expanded(*separable) : std::get<Map>(reads);
     return std::make_unique<CpuPlan>(kernels_, pool_, map, layouts, format);
   }
 

@@ -26,7 +26,7 @@ constexpr uint32_t kKindsPerSource = 2 * (kGathered + 1);
 
 class Planner {
  public:
-  Planner(const Kernels& kernels, const GridMap& grid, Border border, std::span<const CameraChannels> cameras,
+  Planner(const Kernels& kernels, const GridMap& grid, Border border, std::span<const PlaneChannels> cameras,
           bool chroma)
       : kernels_(kernels), grid_(grid), border_(border) {
     for (size_t camera = 0; camera < cameras.size(); ++camera) {
@@ -334,7 +334,7 @@ size_t GridPlan::bytes() const {
   return sum(bands, runs, patches, blends, spans, taps, destinations, offsets, weights);
 }
 
-GridPlan plan_grid(const Kernels& kernels, const GridMap& grid, Border border, std::span<const CameraChannels> cameras,
+GridPlan plan_grid(const Kernels& kernels, const GridMap& grid, Border border, std::span<const PlaneChannels> cameras,
                    bool chroma, int band_rows) {
   return Planner(kernels, grid, border, cameras, chroma).plan(band_rows);
 }

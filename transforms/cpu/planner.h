@@ -66,10 +66,10 @@ struct GridPlan {
   std::vector<uint16_t> weights;
 };
 
-using CameraChannels = std::array<ChannelLayout, 3>;
+using PlaneChannels = std::array<ChannelLayout, 3>;
 
 // Plans the luma grid or, if `chroma`, the grid of U and V, in bands of `band_rows`.
-GridPlan plan_grid(const Kernels& kernels, const GridMap& grid, Border border, std::span<const CameraChannels> cameras,
+GridPlan plan_grid(const Kernels& kernels, const GridMap& grid, Border border, std::span<const PlaneChannels> cameras,
                    bool chroma, int band_rows);
 
 }  // namespace camwarp::cpu

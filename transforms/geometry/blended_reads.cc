@@ -1,11 +1,10 @@
+#include <tuple>
+
 #include "transforms/geometry/map_pass.h"
 #include "transforms/geometry/trig.h"
 
 namespace camwarp {
 namespace {
-
-constexpr int kMaxTapsPerAxis = 16;
-static_assert(2 * kMaxTapsPerAxis * kMaxTapsPerAxis <= kMaxTapsPerSample);
 
 // What one camera gives to a sample.
 struct Share {
@@ -30,8 +29,9 @@ struct TapLine {
 
 // Each tap has an equal part of the footprint, so neighbouring samples cover the source evenly. Two taps instead move
 // apart from one point, so that the result leaves `bilinear` gradually.
-TapLine tap_line(const Vec2& footprint, double samples_per_pixel) {
-  const double samples = std::sqrt(footprint[0] * footprint[0] + footprint[1] * footprint[1]) * samples_per_pixel;
+TapLine tap_line(const Vec2& footprint, const Vec2& samples_per_pixel) {
+  const double across = footprint[0] * samples_per_pixel[0], down = footprint[1] * samples_per_pixel[1];
+  const double samples = std::sqrt(across * across + down * down);
   constexpr double kNoise = 1e-6;
   if (!(samples > 1 + kNoise) || !std::isfinite(samples)) return {};
   const int count = static_cast<int>(std::min<double>(std::ceil(samples - kNoise), kMaxTapsPerAxis));
@@ -72,11 +72,9 @@ class BlendedReads {
       const TapLine across = tap_line(share.footprint[0], positions.samples_per_pixel());
       const TapLine down = tap_line(share.footprint[1], positions.samples_per_pixel());
       const int count = across.count * down.count;
-      int given = 0;
       for (int n = 0; n < count; ++n) {
-        const int weight = (share.weight * (n + 1) + count / 2) / count - given;
+        const int weight = even_share(share.weight, n, count);
         if (weight == 0) continue;
-        given += weight;
         const int column = n % across.count, row = n / across.count;
         const double a = column - (across.count - 1) / 2.0, d = row - (down.count - 1) / 2.0;
         const auto [x32, y32] = positions.at({share.pixel[0] + a * across.step[0] + d * down.step[0],
@@ -184,6 +182,47 @@ bool fill_blended_reads(const MapPass& pass, size_t max_taps) {
     if (plane.map->taps.empty()) plane.map->first_tap.clear();
   }
   return true;
+}
+
+std::optional<SeparableGrid> separable_reads(const MapPass& pass, const MapPass::Plane& plane) {
+  const Projection& projection = pass.projections[0];
+  const PlanePositions& positions = plane.positions[0];
+  const BlendedReads reads(pass);
+  const Grid& grid = pass.grid;
+  const auto is_seen = [&](int i, int j) {
+    const auto [x, y] = grid.pixel(i, j);
+    return projection.seen_pixel({x, y, 1}).has_value();
+  };
+  // What is seen is a rectangle, so if it is not empty, it holds the sample nearest the centre of the camera's image.
+  const Mat3& m = *projection.homography();
+  const auto nearest = [&](int axis, int pixels, int samples) {
+    const double pixel = ((pixels - 1) / 2.0 - m[3 * axis + 2]) / m[4 * axis];
+    return static_cast<int>(std::clamp((pixel - grid.origin_px[axis]) / grid.step_px + 0.5, 0.0, samples - 1.0));
+  };
+  const Size image = pass.cameras[0].size;
+  const int column = nearest(0, image.width, grid.size.width), row = nearest(1, image.height, grid.size.height);
+  if (!is_seen(column, row)) return std::nullopt;
+
+  const auto walk = [&](int axis, int samples, int& start, int& length, AxisTaps& out) {
+    for (int k = 0; k < samples; ++k) {
+      const Shares shares = axis == 0 ? reads.shares_at(k, row) : reads.shares_at(column, k);
+      if (shares.count == 0) continue;
+      const Share& share = shares.of[0];
+      const TapLine line = tap_line(share.footprint[axis], positions.samples_per_pixel());
+      if (length++ == 0) std::tie(start, out.taps) = std::pair(k, line.count);
+      if (line.count != out.taps) return false;
+      for (int tap = 0; tap < line.count; ++tap) {
+        Vec2 pixel = share.pixel;
+        pixel[axis] += (tap - (line.count - 1) / 2.0) * line.step[axis];
+        out.positions32.push_back(positions.at(pixel)[axis]);
+      }
+    }
+    return true;
+  };
+  SeparableGrid result = {grid.size};
+  const bool is_even = walk(0, grid.size.width, result.seen.x, result.seen.size.width, result.columns) &&
+                       walk(1, grid.size.height, result.seen.y, result.seen.size.height, result.rows);
+  return is_even ? std::optional(std::move(result)) : std::nullopt;
 }
 
 std::array<size_t, 2> estimate_taps(const MapPass& pass) {

@@ -1,7 +1,9 @@
 #include "transforms/geometry/make_map.h"
 
 #include "common/error.h"
+#include "transforms/geometry/exact_resize.h"
 #include "transforms/geometry/map_pass.h"
+#include "transforms/sampling.h"
 
 namespace camwarp {
 namespace {
@@ -15,34 +17,67 @@ bool has_taps(std::span<const CameraModel> cameras, const Sampling& sampling) {
   return sampling.interpolation == Interpolation::kArea || (sampling.blend == Blend::kFeather && cameras.size() > 1);
 }
 
+std::vector<PixelFormat> formats_of(std::span<const CameraModel> cameras, std::span<const PixelFormat> given) {
+  if (given.empty()) return std::vector(cameras.size(), PixelFormat::kNv12);
+  if (given.size() != cameras.size()) refuse("got {} pixel formats for {} cameras", given.size(), cameras.size());
+  return {given.begin(), given.end()};
+}
+
+Size chroma_grid_of(std::span<const PixelFormat> formats, const TensorFormat& format) {
+  const auto reads_it = [&](PixelFormat given) { return reads_chroma_grid(given, format.layout); };
+  return std::ranges::any_of(formats, reads_it) ? format.chroma_grid() : Size{};
+}
+
+// `map.formats` is set.
 std::vector<MapPass> make_passes(std::span<const CameraModel> cameras, std::span<const Projection> projections,
                                  const View& view, const Sampling& sampling, const TensorFormat& format, Map& map) {
   const Border border = border_of(cameras, view, sampling);
   const auto plane = [&](GridMap& grid_map, PlaneKind kind) {
     MapPass::Plane result = {&grid_map};
-    for (const CameraModel& camera : cameras)
-      result.positions.emplace_back(camera, kind, border, sampling.interpolation);
+    for (size_t c = 0; c < cameras.size(); ++c) {
+      result.positions.emplace_back(cameras[c], map.formats[c], kind, border, sampling.interpolation);
+    }
     return result;
   };
+  const bool drops_misses = border == Border::kConstant && (is_rgb(format.layout) || format.pad_after_normalize ||
+                                                            reads_as_rgb(map.formats[0], format.layout));
   std::vector<MapPass> passes;
-  const auto add_pass = [&](const Grid& grid) -> MapPass& {
-    return passes.emplace_back(MapPass{cameras, projections, view, sampling, format.size, grid});
+  const auto add_pass = [&](const Grid& grid, const MapPass::Plane& first) {
+    passes.push_back({cameras, projections, view, sampling, format.size, grid, {first}, drops_misses});
   };
-  MapPass& first = add_pass({format.size});
-  first.planes.push_back(plane(map.luma, PlaneKind::kLuma));
-  if (is_rgb(format.layout)) {
-    first.planes.push_back(plane(map.chroma, PlaneKind::kPixelChroma));
-    first.drops_misses = border == Border::kConstant;
-  } else if (format.layout != Layout::kY) {
-    add_pass({format.chroma_grid(), chroma_origin_px(cameras[0].chroma_siting), 2})
-        .planes.push_back(plane(map.chroma, PlaneKind::kChroma));
+  add_pass({format.size}, plane(map.luma, PlaneKind::kLuma));
+  if (halves_chroma(format.layout)) {
+    add_pass({format.chroma_grid(), chroma_origin_px(cameras[0].chroma_siting), 2},
+             plane(map.chroma, PlaneKind::kChroma));
+  } else if (chroma_grid_of(map.formats, format).area() != 0) {
+    passes[0].planes.push_back(plane(map.chroma, PlaneKind::kPixelChroma));
   }
   return passes;
 }
 
-size_t bytes_without_taps(const TensorFormat& format, bool blended) {
+size_t bytes_without_taps(std::span<const PixelFormat> formats, const TensorFormat& format, bool blended) {
   const size_t per_sample = sizeof(uint8_t) + 2 * sizeof(int32_t) + (blended ? sizeof(uint32_t) : 0);
-  return (format.size.area() + format.chroma_grid().area()) * per_sample;
+  return (format.size.area() + chroma_grid_of(formats, format).area()) * per_sample;
+}
+
+std::optional<SeparableMap> make_separable_map(std::span<const CameraModel> cameras,
+                                               std::span<const PixelFormat> formats, const View& view,
+                                               const Sampling& sampling, const TensorFormat& format) {
+  if (view.type != ViewType::kResize || cameras.size() != 1 || cameras[0].crop || cameras[0].crop_circle) return {};
+  const std::vector<Projection> projections = make_projections(cameras, view, format.size, false);
+  const Mat3& m = *projections[0].homography();
+  if (m[1] != 0 || m[3] != 0) return {};
+  const Sampling unblended = {sampling.interpolation};
+  Map unused = {.formats = formats_of(cameras, formats)};
+  SeparableMap map = {.format = unused.formats[0]};
+  for (const MapPass& pass : make_passes(cameras, projections, view, unblended, format, unused)) {
+    for (const MapPass::Plane& plane : pass.planes) {
+      std::optional<SeparableGrid> grid = separable_reads(pass, plane);
+      if (!grid) return {};
+      (plane.map == &unused.luma ? map.luma : map.chroma) = std::move(*grid);
+    }
+  }
+  return map;
 }
 
 // Of the luma map and of the chroma map.
@@ -64,14 +99,38 @@ void resize(GridMap& map, Size size, size_t taps) {
 
 }  // namespace
 
+void check_sampling(std::span<const CameraModel> cameras, const View& view, const Sampling& sampling) {
+  if (!is_exact_resize(sampling.interpolation)) return;
+  const std::string_view name = kInterpolationNames[static_cast<size_t>(sampling.interpolation)];
+  if (view.type != ViewType::kResize) {
+    refuse("`{}` is for resize views, and this is a {} view; use `bilinear` or `area`", name, name_of(view.type));
+  }
+  if (std::ranges::any_of(cameras, [](const CameraModel& camera) { return camera.crop_circle.has_value(); })) {
+    refuse("`{}` resizes a rectangle, and cannot keep to a camera's `crop_circle`; use `bilinear` or `area`", name);
+  }
+}
+
+void make_reads(std::span<const CameraModel> cameras, std::span<const PixelFormat> formats, const View& view,
+                const Sampling& sampling, const TensorFormat& format, Reads& reads, size_t max_bytes) {
+  if (is_exact_resize(sampling.interpolation)) {
+    reads = make_exact_resize(cameras, view, sampling, format.size);
+  } else if (std::optional<SeparableMap> separable = make_separable_map(cameras, formats, view, sampling, format)) {
+    reads = std::move(*separable);
+  } else {
+    Map& map = std::holds_alternative<Map>(reads) ? std::get<Map>(reads) : reads.emplace<Map>();
+    make_map(cameras, view, sampling, format, map, max_bytes, formats);
+  }
+}
+
 void make_map(std::span<const CameraModel> cameras, const View& view, const Sampling& sampling,
-              const TensorFormat& format, Map& map, size_t max_bytes) {
+              const TensorFormat& format, Map& map, size_t max_bytes, std::span<const PixelFormat> formats) {
   const std::vector<Projection> projections = make_projections(cameras, view, format.size, false);
+  map.formats = formats_of(cameras, formats);
   const std::vector<MapPass> passes = make_passes(cameras, projections, view, sampling, format, map);
   const bool blended = has_taps(cameras, sampling);
   const auto [luma_taps, chroma_taps] = blended ? expected_taps(passes) : std::array<size_t, 2>{};
 
-  const size_t fixed_bytes = bytes_without_taps(format, blended);
+  const size_t fixed_bytes = bytes_without_taps(map.formats, format, blended);
   const size_t max_taps = std::min<size_t>((max_bytes - std::min(fixed_bytes, max_bytes)) / sizeof(Tap), UINT32_MAX);
   const auto too_large = [&] {
     refuse("the map of this {}x{} output needs more than the {} MiB that it may have; make the output smaller{}",
@@ -83,7 +142,11 @@ void make_map(std::span<const CameraModel> cameras, const View& view, const Samp
 
   map.border = border_of(cameras, view, sampling);
   resize(map.luma, format.size, luma_taps);
-  resize(map.chroma, format.chroma_grid(), chroma_taps);
+  if (is_exact_resize(sampling.interpolation)) {
+    resize(map.chroma, {}, 0);
+    return fill_nearest_reads(make_exact_resize(cameras, view, sampling, format.size), cameras[0].size, map.luma);
+  }
+  resize(map.chroma, chroma_grid_of(map.formats, format), chroma_taps);
   for (const MapPass& pass : passes) {
     if (!blended) {
       fill_single_reads(pass);
@@ -94,13 +157,13 @@ void make_map(std::span<const CameraModel> cameras, const View& view, const Samp
 }
 
 size_t estimate_map_bytes(std::span<const CameraModel> cameras, const View& view, const Sampling& sampling,
-                          const TensorFormat& format) {
-  if (!has_taps(cameras, sampling)) return bytes_without_taps(format, false);
-  Map unused;
+                          const TensorFormat& format, std::span<const PixelFormat> formats) {
+  Map unused = {.formats = formats_of(cameras, formats)};
+  if (!has_taps(cameras, sampling)) return bytes_without_taps(unused.formats, format, false);
   const std::vector<Projection> projections = make_projections(cameras, view, format.size, false);
   const auto [luma_taps, chroma_taps] =
       expected_taps(make_passes(cameras, projections, view, sampling, format, unused));
-  return bytes_without_taps(format, true) + (luma_taps + chroma_taps) * sizeof(Tap);
+  return bytes_without_taps(unused.formats, format, true) + (luma_taps + chroma_taps) * sizeof(Tap);
 }
 
 std::vector<std::optional<CameraPoint>> to_camera_pixels(std::span<const CameraModel> cameras, const View& view,

@@ -7,13 +7,29 @@
 
 #include "transforms/geometry/camera.h"
 #include "transforms/geometry/view.h"
-#include "transforms/map.h"
+#include "transforms/reads.h"
 #include "transforms/tensor_format.h"
 
 namespace camwarp {
 
-enum class Interpolation : uint8_t { kBilinear, kNearest, kLower, kArea };
-inline constexpr std::array<std::string_view, 4> kInterpolationNames = {"bilinear", "nearest", "lower", "area"};
+enum class Interpolation : uint8_t {
+  kBilinear,
+  kNearest,
+  kLower,
+  kArea,
+  kPillowBilinear,
+  kPillowBicubic,
+  kOpenCvLinear
+};
+inline constexpr std::array<std::string_view, 7> kInterpolationNames = {
+    "bilinear", "nearest", "lower", "area", "pillow_bilinear", "pillow_bicubic", "opencv_linear"};
+
+// These give another library's bytes, and are for `resize` views alone.
+constexpr bool is_exact_resize(Interpolation interpolation) {
+  return interpolation == Interpolation::kPillowBilinear || interpolation == Interpolation::kPillowBicubic ||
+         interpolation == Interpolation::kOpenCvLinear;
+}
+
 enum class Blend : uint8_t { kNone, kFeather };
 inline constexpr std::array<std::string_view, 2> kBlendNames = {"none", "feather"};
 
@@ -28,15 +44,27 @@ struct Sampling {
   bool operator==(const Sampling&) const = default;
 };
 
-// Overwrites `map`, whose storage is reused. The result is the same, bit for bit, on every machine.
+// Throws InputError for an interpolation that this view or these cameras cannot have.
+void check_sampling(std::span<const CameraModel> cameras, const View& view, const Sampling& sampling);
+
+// What an output reads, for Backend::make_plan(). `formats` has each camera's pixel format; make it anew when one
+// changes. Overwrites `reads`, whose storage is reused. The result is the same, bit for bit, on every machine.
 // Throws InputError for a view that these cameras cannot give, or for a map of more than `max_bytes`, before
 // allocating it.
-void make_map(std::span<const CameraModel> cameras, const View& view, const Sampling& sampling,
-              const TensorFormat& format, Map& map, size_t max_bytes = std::numeric_limits<size_t>::max());
+void make_reads(std::span<const CameraModel> cameras, std::span<const PixelFormat> formats, const View& view,
+                const Sampling& sampling, const TensorFormat& format, Reads& reads,
+                size_t max_bytes = std::numeric_limits<size_t>::max());
 
-// What Map::bytes() would come to. Taps are counted on a few dozen rows, so this is quick and, with them, inexact.
+// The same, always as a position for every sample. With no `formats`, the cameras give NV12. Of an exact resize it
+// makes the map that labels follow: luma alone, reading the pixel that Pillow's NEAREST would.
+void make_map(std::span<const CameraModel> cameras, const View& view, const Sampling& sampling,
+              const TensorFormat& format, Map& map, size_t max_bytes = std::numeric_limits<size_t>::max(),
+              std::span<const PixelFormat> formats = {});
+
+// About what the map, or the tables that stand for it, would take. Taps are counted on a few dozen rows, so this is
+// quick and, with them, inexact.
 size_t estimate_map_bytes(std::span<const CameraModel> cameras, const View& view, const Sampling& sampling,
-                          const TensorFormat& format);
+                          const TensorFormat& format, std::span<const PixelFormat> formats = {});
 
 struct CameraPoint {
   int camera = 0;  // Index among the output's cameras.

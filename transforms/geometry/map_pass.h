@@ -23,7 +23,8 @@ struct MapPass {
   Size output_size;
   Grid grid;
   std::vector<Plane> planes;
-  // RGB with a constant border: a pixel that reads only border gets no camera, and so exactly border_value.
+  // With a constant border: a sample that reads only border gets no camera, and so exactly the padding, which a change
+  // of colour model would not give back.
   bool drops_misses = false;
 
   void store(const Plane& plane, size_t index, int camera, const Position32& position) const {
@@ -41,6 +42,9 @@ void fill_single_reads(const MapPass& pass);
 
 // `area` and `feather`. Returns false, leaving the maps unfinished, once they would hold more than `max_taps`.
 bool fill_blended_reads(const MapPass& pass, size_t max_taps);
+// Of one camera without crops, through a homography that only scales and shifts. Nothing if the camera is not seen, or
+// if samples differ in their number of taps.
+std::optional<SeparableGrid> separable_reads(const MapPass& pass, const MapPass::Plane& plane);
 // For each of the pass's planes.
 std::array<size_t, 2> estimate_taps(const MapPass& pass);
 

@@ -39,16 +39,21 @@ double folded(double pixel, Border border, int pixels) {
 
 }  // namespace
 
-PlanePositions::PlanePositions(const CameraModel& camera, PlaneKind kind, Border border, Interpolation interpolation)
+PlanePositions::PlanePositions(const CameraModel& camera, PixelFormat format, PlaneKind kind, Border border,
+                               Interpolation interpolation)
     : rounding_(interpolation),
       border_(border),
       follows_luma_(kind == PlaneKind::kPixelChroma && border != Border::kReplicate),
       pixels_{camera.size.width, camera.size.height},
       samples_(pixels_) {
   if (kind == PlaneKind::kLuma) return;
-  scale_ = 0.5;
-  origin_px_ = chroma_origin_px(camera.chroma_siting);
-  samples_ = {camera.size.half().width, camera.size.half().height};
+  const std::array pixels_per_sample = {info_of(format).chroma.across, info_of(format).chroma.down};
+  for (int axis = 0; axis < 2; ++axis) {
+    if (pixels_per_sample[axis] == 1) continue;
+    scale_[axis] = 1.0 / pixels_per_sample[axis];
+    origin_px_[axis] = chroma_origin_px(camera.chroma_siting)[axis];
+    samples_[axis] = (pixels_[axis] + pixels_per_sample[axis] - 1) / pixels_per_sample[axis];
+  }
   if (follows_luma_) {
     plain_low_ = 1;
     plain_high_ = {pixels_[0] - 2.0, pixels_[1] - 2.0};
@@ -56,16 +61,16 @@ PlanePositions::PlanePositions(const CameraModel& camera, PlaneKind kind, Border
 }
 
 Mat3 PlanePositions::steps_from_pixel() const {
-  const double scale = scale_ * rounding_.steps_per_sample;
-  return {scale, 0, -origin_px_[0] * scale, 0, scale, -origin_px_[1] * scale, 0, 0, 1};
+  const double across = scale_[0] * rounding_.steps_per_sample, down = scale_[1] * rounding_.steps_per_sample;
+  return {across, 0, -origin_px_[0] * across, 0, down, -origin_px_[1] * down, 0, 0, 1};
 }
 
 int32_t PlanePositions::position32(double pixel, int axis) const {
-  double sample = (pixel - origin_px_[axis]) * scale_;
+  double sample = (pixel - origin_px_[axis]) * scale_[axis];
   if (follows_luma_) {
     // Inside the picture no chroma comes from the border; past its edge, just as much as luma does.
     const double shown = folded(pixel, border_, pixels_[axis]), inside = std::clamp(shown, 0.0, pixels_[axis] - 1.0);
-    sample = std::clamp((inside - origin_px_[axis]) * scale_, 0.0, samples_[axis] - 1.0) + (shown - inside);
+    sample = std::clamp((inside - origin_px_[axis]) * scale_[axis], 0.0, samples_[axis] - 1.0) + (shown - inside);
   }
   return rounding_.position32(brought_near(sample, border_, samples_[axis]) * rounding_.steps_per_sample);
 }

@@ -47,13 +47,13 @@ using Position32 = std::array<int32_t, 2>;
 // Positions in one plane of one camera.
 class PlanePositions {
  public:
-  PlanePositions(const CameraModel& camera, PlaneKind kind, Border border, Interpolation interpolation);
+  PlanePositions(const CameraModel& camera, PixelFormat format, PlaneKind kind, Border border,
+                 Interpolation interpolation);
 
   Position32 at(const Vec2& pixel) const {
     if (!is_plain(pixel)) return {position32(pixel[0], 0), position32(pixel[1], 1)};
-    const double scale = scale_ * rounding_.steps_per_sample;
-    return {rounding_.position32((pixel[0] - origin_px_[0]) * scale),
-            rounding_.position32((pixel[1] - origin_px_[1]) * scale)};
+    return {rounding_.position32((pixel[0] - origin_px_[0]) * (scale_[0] * rounding_.steps_per_sample)),
+            rounding_.position32((pixel[1] - origin_px_[1]) * (scale_[1] * rounding_.steps_per_sample))};
   }
 
   // Whether at() is steps_from_pixel() and then rounding(), with nothing for the border rule to do first.
@@ -68,7 +68,7 @@ class PlanePositions {
     return position[0] <= -32 || position[1] <= -32 || position[0] >= 32 * samples_[0] ||
            position[1] >= 32 * samples_[1];
   }
-  double samples_per_pixel() const { return scale_; }
+  const Vec2& samples_per_pixel() const { return scale_; }
 
  private:
   int32_t position32(double pixel, int axis) const;
@@ -76,7 +76,7 @@ class PlanePositions {
   Rounding rounding_;
   Border border_;
   bool follows_luma_;
-  double scale_ = 1;
+  Vec2 scale_ = {1, 1};
   Vec2 origin_px_ = {0, 0};
   std::array<int, 2> pixels_;
   std::array<int, 2> samples_;

@@ -6,34 +6,35 @@ namespace camwarp {
 namespace {
 
 // Samples of one row through a homography: sample i is at (start + i * step), in steps of the rounding, over w.
-struct Run {
+struct RowSegment {
   Vec3 start;
   Vec3 step;
   int first;
   int end;
 };
 
-[[gnu::always_inline]] inline void round_run(const Run run, const Rounding rounding, int32_t* __restrict x32,
-                                             int32_t* __restrict y32) {
-  for (int i = run.first; i < run.end; ++i) {
-    const double scale = 1 / (run.start[2] + run.step[2] * i);
-    x32[i] = rounding.position32((run.start[0] + run.step[0] * i) * scale);
-    y32[i] = rounding.position32((run.start[1] + run.step[1] * i) * scale);
+[[gnu::always_inline]] inline void round_segment(const RowSegment segment, const Rounding rounding,
+                                                 int32_t* __restrict x32, int32_t* __restrict y32) {
+  for (int i = segment.first; i < segment.end; ++i) {
+    const double scale = 1 / (segment.start[2] + segment.step[2] * i);
+    x32[i] = rounding.position32((segment.start[0] + segment.step[0] * i) * scale);
+    y32[i] = rounding.position32((segment.start[1] + segment.step[1] * i) * scale);
   }
 }
 
 #if defined(__x86_64__)
 // The same operations, four at a time.
-[[gnu::target("avx2")]] void round_run_avx2(const Run& run, const Rounding& rounding, int32_t* x32, int32_t* y32) {
-  round_run(run, rounding, x32, y32);
+[[gnu::target("avx2")]] void round_segment_avx2(const RowSegment& segment, const Rounding& rounding, int32_t* x32,
+                                                int32_t* y32) {
+  round_segment(segment, rounding, x32, y32);
 }
 #endif
 
-void round_run_fastest(const Run& run, const Rounding& rounding, int32_t* x32, int32_t* y32) {
+void round_segment_fastest(const RowSegment& segment, const Rounding& rounding, int32_t* x32, int32_t* y32) {
 #if defined(__x86_64__)
-  if (__builtin_cpu_supports("avx2")) return round_run_avx2(run, rounding, x32, y32);
+  if (__builtin_cpu_supports("avx2")) return round_segment_avx2(segment, rounding, x32, y32);
 #endif
-  round_run(run, rounding, x32, y32);
+  round_segment(segment, rounding, x32, y32);
 }
 
 class SingleReads {
@@ -74,8 +75,8 @@ class SingleReads {
     return pixel && std::ranges::all_of(pass_.planes, [&](const auto& p) { return p.positions[0].is_plain(*pixel); });
   }
 
-  // A homography takes a run of samples to a straight line, and every area that needs no special care is convex. So
-  // if both ends of a run are plain, all of it is.
+  // A homography takes a stretch of samples to a straight line, and every area that needs no special care is convex. So
+  // if both ends of a stretch are plain, all of it is.
   void fill_flat(int first, int end, int j) const {
     constexpr int kShortestSplit = 32;
     if (is_plain(first, j) && is_plain(end - 1, j)) return fill_plain(first, end, j);
@@ -87,9 +88,11 @@ class SingleReads {
   void fill_plain(int first, int end, int j) const {
     for (size_t p = 0; p < pass_.planes.size(); ++p) {
       const Mat3& m = steps_from_output_[p];
-      const Run run = {transformed(m, directions_.at(0, j)), transformed(m, {pass_.grid.step_px, 0, 0}), first, end};
+      const RowSegment segment = {transformed(m, directions_.at(0, j)), transformed(m, {pass_.grid.step_px, 0, 0}),
+                                  first, end};
       GridMap& map = *pass_.planes[p].map;
-      round_run_fastest(run, pass_.planes[p].positions[0].rounding(), &map.x32[row_start(j)], &map.y32[row_start(j)]);
+      round_segment_fastest(segment, pass_.planes[p].positions[0].rounding(), &map.x32[row_start(j)],
+                            &map.y32[row_start(j)]);
       std::memset(&map.camera[row_start(j) + first], 0, end - first);
     }
   }

@@ -7,6 +7,7 @@
 #include "common/error.h"
 #include "transforms/opencl/frame_importer.h"
 #include "transforms/opencl/table.h"
+#include "transforms/reference.h"
 #include "transforms/sampling.h"
 
 namespace camwarp::opencl {
@@ -203,9 +204,15 @@ class OpenClBackend : public Backend {
   std::string name() const override { return name_; }
   std::string description() const override { return description_; }
 
-  std::unique_ptr<Plan> make_plan(const Map& map, std::span<const FrameLayout> layouts,
+  std::unique_ptr<Plan> make_plan(const Reads& reads, std::span<const FrameLayout> layouts,
                                   const TensorFormat& format) override {
-    check_plan_inputs(map, layouts, format);
+    check_plan_inputs(reads, layouts, format);
+    const auto* separable = std::get_if<SeparableMap>(&reads);
+    if (std::holds_alternative<Resize>(reads) || format.pad_after_normalize ||
+        std::ranges::any_of(layouts, [](const FrameLayout& l) { return info_of(l.format).chroma != k420; })) {
+      return make_reference_backend()->make_plan(reads, layouts, format);
+    }
+    const Map& map = separable ? expanded(*separable) : std::get<Map>(reads);
     return session_->guarded([&] { return std::make_unique<OpenClPlan>(*session_, map, layouts, format); });
   }
 
