@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -14,7 +16,7 @@ class Mapping {
 
   Mapping() = default;
   // Maps the first `size` bytes of `fd`, shared. The mapping outlives the descriptor.
-  Mapping(int fd, size_t size, Access access);
+  Mapping(int fd, size_t size, Access access, off_t offset = 0);
   // Private zeroed memory.
   explicit Mapping(size_t size);
   Mapping(Mapping&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}

@@ -155,6 +155,19 @@ void decode(wire::OutputStatus::Reader in, OutputStatus& output) {
   output.latency_max_ns = in.getLatencyMaxNs();
 }
 
+// The schema's colour enums are ours, after "unstated".
+template <typename Wire, typename Enum>
+Wire stated(std::optional<Enum> value) {
+  return static_cast<Wire>(value ? static_cast<int>(*value) + 1 : 0);
+}
+
+template <typename Wire, typename Enum>
+std::optional<Enum> if_stated(Wire in, Enum last, std::string_view what) {
+  const auto number = static_cast<int>(in);
+  if (number - 1 > static_cast<int>(last)) refuse("{} {} is unknown to this version", what, number);
+  return number == 0 ? std::nullopt : std::optional(static_cast<Enum>(number - 1));
+}
+
 void check_finite(const Calibration& calibration) {
   const auto finite = [](const std::array<double, 3>& vector) {
     return std::ranges::all_of(vector, [](double value) { return std::isfinite(value); });
@@ -204,6 +217,8 @@ void encode(const FrameLayout& layout, wire::FrameLayout::Builder out) {
   out.setWidth(layout.size.width);
   out.setHeight(layout.size.height);
   out.setFormat(static_cast<wire::PixelFormat>(layout.format));
+  out.setColorMatrix(stated<wire::ColorMatrix>(layout.color_matrix));
+  out.setColorRange(stated<wire::ColorRange>(layout.color_range));
   auto planes = out.initPlanes(layout.plane_count());
   for (unsigned i = 0; i < planes.size(); ++i) {
     planes[i].setOffset(layout.planes[i].offset);
@@ -224,6 +239,8 @@ void decode(wire::FrameLayout::Reader in, FrameLayout& layout) {
     refuse("an {} frame has {} planes, not {}", kPixelFormatNames[format], layout.plane_count(), planes.size());
   }
   for (unsigned i = 0; i < planes.size(); ++i) layout.planes[i] = {planes[i].getOffset(), planes[i].getStride()};
+  layout.color_matrix = if_stated(in.getColorMatrix(), ColorMatrix::kBt709, "colour matrix");
+  layout.color_range = if_stated(in.getColorRange(), ColorRange::kFull, "colour range");
   layout.check(kMaxFrameBytes);
 }
 

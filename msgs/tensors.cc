@@ -52,6 +52,7 @@ void TensorPublisher::publish(TensorInfo& info) {
   info.publish_ns = message.publish_ns;
 }
 
+std::span<const uint8_t> TensorPublisher::earlier(int age) const { return impl_->writer.earlier(age); }
 bool TensorPublisher::wait_for_room(Timeout timeout) { return impl_->writer.wait_for_room(timeout); }
 bool TensorPublisher::finish(Timeout timeout) { return impl_->writer.finish(timeout); }
 bool TensorPublisher::wait_for_watchers(Timeout timeout) { return impl_->writer.wait_for_watchers(timeout); }

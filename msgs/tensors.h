@@ -25,6 +25,9 @@ class TensorPublisher {
   // Sets stream_id, sequence and publish_ns in `info` and publishes the slot. Set `info.lossless` if its frames were.
   void publish(TensorInfo& info);
 
+  // The tensor published `age` tensors ago, from 1 to `slots` - 1; empty if there is none.
+  std::span<const uint8_t> earlier(int age) const;
+
   // For lossless runs, before begin(): true once every kEvery consumer that has been started is subscribed and has
   // finished with that slot. One that makes no progress for 30 s is left behind, with a warning.
   [[nodiscard]] bool wait_for_room(Timeout timeout = {});

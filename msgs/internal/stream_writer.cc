@@ -78,6 +78,11 @@ void StreamWriter::publish(Message& message) {
   publish_slot(slot, message);
 }
 
+std::span<const uint8_t> StreamWriter::earlier(int age) const {
+  if (age < 1 || age >= slot_count_ || static_cast<uint64_t>(age) > sequence_) return {};
+  return ring_->bytes((sequence_ - age) % slot_count_).first(payload_bytes_);
+}
+
 void StreamWriter::withdraw_slot(int slot) {
   check_slot(slot);
   ring_->withdraw(slot);

@@ -32,6 +32,7 @@ class StreamWriter {
   std::span<uint8_t> begin();
   // Publishes the slot from begin(), filling in the message's stream fields but for `lossless`.
   void publish(Message& message);
+  std::span<const uint8_t> earlier(int age) const;
   void withdraw_slot(int slot);
   void publish_slot(int slot, Message& message);
 

@@ -50,6 +50,10 @@ class Outputs : public TensorSink {
 
   std::span<uint8_t> begin(int tensor) override { return outputs_[tensor].publisher->begin(); }
   void publish(int tensor, TensorInfo& info) override;
+  int kept_count() const override { return slots_ - 1; }
+  std::span<const uint8_t> earlier(int tensor, int age) const override {
+    return outputs_[tensor].publisher->earlier(age);
+  }
   bool has_room(int tensor) override;
   bool is_past(int64_t deadline_ns) override { return boottime_ns() > deadline_ns; }
   void on_calibration(const Calibration& calibration) override { on_calibration_(calibration); }

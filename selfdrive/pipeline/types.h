@@ -78,6 +78,11 @@ class TensorSink {
   virtual bool is_wanted(int /*tensor*/) { return true; }
   virtual void pass_over(int /*tensor*/, const TensorInfo& /*info*/) {}
 
+  // How many of an output's published tensors stay readable beside the one that is begun.
+  virtual int kept_count() const { return 0; }
+  // The one published `age` tensors ago, from 1; empty if it is gone.
+  virtual std::span<const uint8_t> earlier(int /*tensor*/, int /*age*/) const { return {}; }
+
   // Lossless frames wait in the pipeline until every tensor that they make has room.
   virtual bool has_room(int /*tensor*/) { return true; }
   // Asked after a live warp, before history or publishing: whether the clock has passed the frames' age limit.

@@ -72,12 +72,12 @@ class HookedBackend : public Backend {
  public:
   std::string name() const override { return "hooked"; }
   std::string description() const override { return ""; }
-  std::unique_ptr<Plan> make_plan(const Map& map, std::span<const FrameLayout> layouts,
+  std::unique_ptr<Plan> make_plan(const Reads& reads, std::span<const FrameLayout> layouts,
                                   const TensorFormat& format) override {
     ++plans;
     is_held.wait(true);
     if (refuses_plans) throw std::runtime_error("no memory for a plan");
-    return inner_->make_plan(map, layouts, format);
+    return inner_->make_plan(reads, layouts, format);
   }
   void finish() override {
     ++finishes;
