@@ -134,8 +134,9 @@ tests += [
 opencv = variants.opencv_prefix()
 bench = env.Program(
     f"{out}/bin/camwarp_bench",
-    objects(layout.sources_in("tools/bench/warp"), [f"-isystem{folder}" for folder in opencv.glob("include/opencv?")]),
-    LIBS=[*libraries.kernels, "benchmark", "opencv_imgproc", "opencv_core"],
+    objects(layout.sources_in("tools/bench/warp"), [f"-isystem{folder}" for folder in opencv.glob("include/opencv?")])
+    + objects(Path("tests/transforms").glob("named_cases.cc")),
+    LIBS=[*libraries.kernels, "benchmark", "yuv", "opencv_imgproc", "opencv_core"],
     LIBPATH=[str(opencv / "lib")],
     RPATH=[str(opencv / "lib")],
 )
@@ -175,9 +176,11 @@ if interpreter := python.probe(executable):
     runtime = env.Object(
         f"{out}/obj/nanobind.o", str(interpreter.nanobind / "src/nb_combined.cpp"), CCFLAGS=["-O2", *interpreter.flags]
     )
+    bindings = objects(layout.sources_in("tools/python"), ["-O1", *interpreter.flags])
+    Alias("objects", bindings)
     extension = env.Program(
         f"{out}/python/camwarp/_native{interpreter.suffix}",
-        [objects(layout.sources_in("tools/python"), ["-O1", *interpreter.flags]), runtime],
+        [bindings, runtime],
         LIBS=media,
         LINKFLAGS=[*env["LINKFLAGS"], "-shared", "-Wl,--exclude-libs,ALL"],
     )

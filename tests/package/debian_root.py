@@ -1,47 +1,91 @@
-"""A fresh Debian 12 in a folder, booted with its own systemd, no network and nothing of the checkout."""
+"""A minimal Debian in a folder, with nothing of the checkout."""
 
+import os
+import platform
+import shlex
 import shutil
+import ssl
 import subprocess
 from pathlib import Path
+
+import pytest
 
 from tests.conftest import wait_until
 from tools.build.variants import CACHE
 
-RELEASE = "bookworm"
 ENVIRONMENT = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "DEBIAN_FRONTEND": "noninteractive", "LC_ALL": "C.UTF-8"}
+HOST_RELEASE = platform.freedesktop_os_release().get("VERSION_CODENAME")
+
+needs_root = pytest.mark.skipif(
+    os.geteuid() != 0 or platform.freedesktop_os_release()["ID"] != "debian",
+    reason="a fresh Debian root is made by root, from the mirror of a Debian host",
+)
 
 
 def mirror():
-    query = ["apt-get", "indextargets", "--format", "$(REPO_URI)", f"Release: {RELEASE}", "Component: main"]
+    query = ["apt-get", "indextargets", "--format", "$(REPO_URI)", f"Release: {HOST_RELEASE}", "Component: main"]
     return subprocess.check_output(query, text=True).split()[0]
 
 
-def base_root():
-    base = CACHE / f"debian-{RELEASE}"
+def minimal_root(release):
+    base = CACHE / f"minbase-{release}"
     if not base.is_dir():
         partial = base.with_suffix(".part")
         shutil.rmtree(partial, ignore_errors=True)
-        command = ["debootstrap", "--variant=minbase", "--include=systemd,dbus", RELEASE, partial, mirror()]
-        subprocess.run(command, check=True)
+        subprocess.run(["debootstrap", "--variant=minbase", release, partial, mirror()], check=True)
         partial.rename(base)
     return base
 
 
 class DebianRoot:
-    def __init__(self, folder):
+    """chroot() runs commands on the host's network. After boot(), run() does under its own systemd, with none."""
+
+    def __init__(self, folder, release=HOST_RELEASE):
         self.folder = folder
         self.nspawn = None
-        subprocess.run(["cp", "-a", base_root(), folder], check=True)
-        (folder / "etc/apt/sources.list").write_text(f"deb {mirror()} {RELEASE} main\n")
+        subprocess.run(["cp", "-a", minimal_root(release), folder], check=True)
         (folder / "etc/apt/apt.conf.d/lean").write_text('APT::Install-Recommends "0"; Acquire::Languages "none";\n')
         (folder / "etc/dpkg/dpkg.cfg.d/lean").write_text("force-unsafe-io\n")
         for name in ("etc/hosts", "etc/resolv.conf"):
             shutil.copyfile(Path("/", name), folder / name)
+        shutil.copyfile(ssl.get_default_verify_paths().cafile, folder / "etc/host-certificates.crt")
 
-    def download(self, *packages):
-        """Before boot(), while there is a network."""
-        for arguments in (["update"], ["install", "--download-only", "-y", *packages]):
-            subprocess.run(["chroot", self.folder, "apt-get", "-qq", *arguments], check=True)
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        if self.nspawn and self.nspawn.poll() is None:
+            self.nspawn.terminate()  # An orderly shutdown.
+            self.nspawn.wait()
+        shutil.rmtree(self.folder)
+
+    def chroot(self, script, shared=None):
+        """`shared` maps folders inside to the host's. Mounts and processes end with the script."""
+        mounts = []
+        for inside, outside in {"dev": "/dev", "sys": "/sys", **(shared or {})}.items():
+            (self.folder / inside).mkdir(parents=True, exist_ok=True)
+            mounts.append(shlex.join(["mount", "--rbind", str(outside), inside]))
+        # A real root, since the kernel refuses new namespaces to a process in a chroot.
+        enter = [
+            "mount --bind . .",
+            'cd "$PWD"',
+            *mounts,
+            "mount -t proc proc proc",
+            "pivot_root . mnt",
+            "umount -l /mnt",
+        ]
+        command = [
+            "unshare",
+            "--mount",
+            "--pid",
+            "--fork",
+            "--kill-child",
+            "bash",
+            "-ec",
+            "\n".join([*enter, "cd /", script, "true"]),
+        ]
+        environment = {**ENVIRONMENT, "HOME": "/root", "PIP_CERT": "/etc/host-certificates.crt"}
+        subprocess.run(command, cwd=self.folder, env=environment, check=True)
 
     def boot(self):
         command = ["systemd-nspawn", "--boot", "--directory", self.folder, "--private-network", "--console=pipe"]
@@ -67,9 +111,3 @@ class DebianRoot:
         output = process.communicate()[0]
         assert status in (None, process.returncode), f"{script}\n{output}"
         return output
-
-    def remove(self):
-        if self.nspawn and self.nspawn.poll() is None:
-            self.nspawn.terminate()  # An orderly shutdown.
-            self.nspawn.wait()
-        shutil.rmtree(self.folder)

@@ -1,7 +1,7 @@
-"""The .deb and its unit in a fresh Debian root under a real systemd. The tests run in order, as a deployment would."""
+"""The packages in a fresh Debian root under a real systemd. The tests run in order, as a deployment would."""
 
+import contextlib
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -13,12 +13,14 @@ import pytest
 
 from tests.conftest import ROOT, camwarp, wait_until
 from tests.package.debian_machine import DebianMachine
-from tests.package.debian_root import DebianRoot
+from tests.package.debian_root import DebianRoot, needs_root
 from tests.virtual_machine import needs_x86_64
 from tools.build.layout import VERSION
+from tools.build.variants import CACHE
 
-pytestmark = [pytest.mark.full, pytest.mark.timeout(1800)]
+pytestmark = [pytest.mark.full, pytest.mark.timeout(1800), needs_root]
 
+RELEASED_COMMIT = "01e84db"
 RIG = """
 cameras:
   road: {size: [320, 240], lens: {model: pinhole, focal: 300}, max_age_ms: 5000}
@@ -26,7 +28,7 @@ outputs:
   img: {camera: road, size: [128, 64], view: {type: pinhole, focal: 200}, history: [-4, 0]}
 """
 INPUT = "--input road=/srv/road.nv12"
-LATER_PACKAGES = "g++ pkgconf pocl-opencl-icd python3-minimal libpython3-stdlib"
+LATER_PACKAGES = "g++ gstreamer1.0-tools pkgconf pocl-opencl-icd python3-minimal libpython3-stdlib"
 # As docs/deployment.md has a camera's unit. It starts first, so the bus must be there without the daemon.
 CAMERA_UNIT = f"""[Unit]
 Before=camwarpd.service
@@ -41,21 +43,50 @@ ReadWritePaths=/run/camwarp
 
 
 @pytest.fixture(scope="module")
-def root(tmp_path_factory):
-    if os.geteuid() != 0:
-        pytest.skip("debootstrap and systemd-nspawn need root")
+def packages():
     subprocess.run(["scons", "-Q", "werror=1", "deb"], cwd=ROOT, check=True)
-    root = DebianRoot(tmp_path_factory.mktemp("package") / "camwarp-test")
-    try:
-        (package,) = ROOT.glob(f"dist/camwarp_{VERSION}_*.deb")
-        shutil.copy(package, root.folder / "srv/camwarp.deb")
+    return {path.name.partition("_")[0]: path for path in ROOT.glob(f"dist/*_{VERSION}_*.deb")}
+
+
+@pytest.fixture(scope="module")
+def released_package():
+    """Built once from the history, as that release's own docs say."""
+    package = CACHE / f"camwarp-{RELEASED_COMMIT}.deb"
+    if not package.exists():
+        subprocess.run(["git", "clone", "-q", ROOT, folder := CACHE / "released"], check=True)
+        subprocess.run(
+            f"git checkout -q {RELEASED_COMMIT} && tools/setup build && scons -Q deb",
+            shell=True,
+            cwd=folder,
+            check=True,
+        )
+        shutil.move(*folder.glob("dist/*.deb"), package)
+        shutil.rmtree(folder)
+    return package
+
+
+@contextlib.contextmanager
+def booted(folder, packages, later=""):
+    """With `packages` in /srv, and all that they and `later` need downloaded."""
+    with DebianRoot(folder) as root:
+        for package in packages:
+            shutil.copy(package, root.folder / "srv")
         np.random.default_rng(1).integers(0, 256, (40, 360, 320), np.uint8).tofile(root.folder / "srv/road.nv12")
-        root.download("/srv/camwarp.deb", "kmod", *LATER_PACKAGES.split())
+        root.chroot(
+            f"""apt-get -qq update; apt-get -qq install -y systemd dbus
+            apt-get -qq install -y --download-only /srv/*_{VERSION}_*.deb {later}"""
+        )
         root.boot()
-        root.run("apt-get install -y /srv/camwarp.deb; useradd -m -G camwarp member; useradd -m outsider")
         yield root
-    finally:
-        root.remove()
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory, packages):
+    with booted(
+        tmp_path_factory.mktemp("package") / "camwarp-test", packages.values(), f"kmod {LATER_PACKAGES}"
+    ) as root:
+        root.run("apt-get install -y /srv/*.deb; useradd -m -G camwarp member; useradd -m outsider")
+        yield root
 
 
 @pytest.fixture
@@ -116,6 +147,34 @@ def assert_main_job_equals_the_reference(root, tmp_path):
     camwarp("warp", *files, "--out", tmp_path, "--backend", "reference")
     tensors = np.load(root.folder / "home/member/live/img.npy")
     assert tensors.shape == (40, 12, 32, 64) and np.array_equal(tensors, np.load(tmp_path / "img.npy"))
+
+
+def test_the_daemon_adds_under_40_mb_to_a_minimal_debian(packages, tmp_path):
+    with DebianRoot(tmp_path / "root") as root:
+        shutil.copy(packages["camwarp-daemon"], root.folder / "srv")
+        root.chroot(
+            """size() { dpkg-query -W -f '${Installed-Size}\\n' >/srv/$1; }
+            size before; apt-get -qq update; apt-get -qq install -y /srv/*.deb; size after; camwarpd --version"""
+        )
+        before_kib, after_kib = (np.loadtxt(root.folder / "srv" / name).sum() for name in ("before", "after"))
+        print(f"added {(after_kib - before_kib) * 1024 / 1e6:.1f} MB")
+        assert 0 < (after_kib - before_kib) * 1024 < 40e6
+
+
+def test_an_upgrade_from_the_released_package_keeps_the_service_and_its_calibration(
+    packages, released_package, tmp_path
+):
+    with booted(tmp_path / "camwarp-upgrade", [*packages.values(), released_package], "libavdevice59") as root:
+        root.run(f"apt-get install -y /srv/{released_package.name}; useradd -m -G camwarp member")
+        restart(root, RIG)
+        root.run("systemctl enable camwarpd; camwarp calibrate --camera road --rpy-deg 0,2,0")
+        wait_until((root.folder / "var/lib/camwarp/road.calibration").exists, "the saved calibration")
+        root.run(f"apt-get install -y /srv/*_{VERSION}_*.deb")
+        report = status(root, lambda report: report["version"] == VERSION)
+        assert report["cameras"][0]["calibration"]["rpy_deg"] == pytest.approx([0, 2, 0])
+        assert unit(root)["UnitFileState"] == "enabled"
+        root.run("camwarp calibrate --camera road --reset", "member")
+        assert_main_job_equals_the_reference(root, tmp_path)
 
 
 def test_without_a_rig_it_fails_once_and_says_why(root):
@@ -184,6 +243,11 @@ def test_the_examples_and_headers_build_with_pkg_config_alone(service):
     assert output.count(": 24576 bytes") == 2
 
 
+def test_gstreamer_finds_the_sink_and_the_ros_bridge_starts(root):
+    assert "camera" in root.run("gst-inspect-1.0 camwarpsink", "member")
+    assert VERSION in root.run("camwarp-ros --version", "member")
+
+
 def test_only_the_group_reaches_the_bus(service):
     status(service)
     for command in ("status", "listen --output img", "calibrate --camera road --rpy-deg 0,0,0"):
@@ -232,7 +296,7 @@ def test_a_stop_is_clean_and_the_calibration_outlasts_the_bus(service):
 
 def test_an_upgrade_restarts_the_daemon(service):
     before = status(service)["pid"]
-    service.run("dpkg -i /srv/camwarp.deb")
+    service.run("dpkg -i /srv/camwarp-daemon_*.deb")
     status(service, lambda report: report["healthy"] and report["pid"] != before)
 
 
@@ -255,7 +319,7 @@ def test_openpilots_frames_come_only_with_the_drop_in(root):
 
 
 def test_a_purge_stops_the_daemon_and_keeps_the_rig(service):
-    service.run("systemctl stop camera; dpkg --purge camwarp")
+    service.run("systemctl stop camera; dpkg --purge camwarp camwarp-daemon")
     assert unit(service)["ActiveState"] == "inactive"
     assert not (service.folder / "var/lib/camwarp").exists()
     assert (service.folder / "etc/camwarp/rig.yaml").read_text() == RIG

@@ -32,7 +32,7 @@ def test_files_name_the_prefix_and_not_the_staging_folder(staged):
     flags = subprocess.check_output(
         ["pkg-config", "--cflags", "--libs", "camwarp"], env={"PKG_CONFIG_PATH": staged / "lib/pkgconfig"}, text=True
     )
-    assert {"-I/opt/cw/include/camwarp", "-L/opt/cw/lib", "-lcamwarp"} <= set(flags.split())
+    assert {"-I/opt/cw/include/camwarp", "-L/opt/cw/lib", "-lcamwarp", "-lcamwarp-bus"} <= set(flags.split())
     assert (staged / "lib/libcamwarp.so").resolve().parent == staged / "lib"
     assert (staged / "share/camwarp/schemas/bus.capnp").is_file()
 
@@ -46,6 +46,23 @@ def test_every_installed_rig_is_whole(staged):
 def test_the_daemon_links_neither_ffmpeg_nor_opencv(staged):
     libraries = subprocess.check_output(["ldd", staged / "bin/camwarpd"], text=True)
     assert "libzmq" in libraries and not re.search("libav|libsw|opencv", libraries)
+
+
+def test_the_bus_library_loads_neither_opencl_systemd_nor_yaml(staged):
+    libraries = subprocess.check_output(["ldd", staged / "lib/libcamwarp-bus.so"], text=True)
+    assert "libzmq" in libraries and not re.search("OpenCL|systemd|yaml", libraries)
+
+
+def test_the_libraries_export_their_interface_and_not_their_insides(staged):
+    symbols = subprocess.check_output(["nm", "-DC", "--defined-only", *staged.glob("lib/*.so")], text=True)
+    assert "camwarp::FramePublisher::begin" in symbols and "camwarp::Pipeline::process" in symbols
+    assert not re.search(r"camwarp::(StreamWriter|Ring|Pairer|Flags|Node)::", symbols)
+
+
+def test_installed_headers_include_no_other_of_ours(staged):
+    folder = staged / "include/camwarp"
+    included = {name for header in folder.rglob("*.h") for name in re.findall(r'#include "(.+)"', header.read_text())}
+    assert included and [name for name in included if not (folder / name).exists()] == []
 
 
 def test_a_prefix_that_would_break_the_unit_is_refused(tmp_path):
