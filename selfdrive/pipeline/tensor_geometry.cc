@@ -18,12 +18,6 @@ const RigOutput& output_of(const Rig& rig, const TensorInfo& info, int part) {
 
 }  // namespace
 
-Rig rig_of(const RunningRig& running) {
-  RigText text{running.file.name, running.file.content};
-  for (const NamedFile& file : running.calibration_files) text.files[file.name] = file.content;
-  return parse_rig(text);
-}
-
 TensorGeometry::TensorGeometry(const Rig& rig, const TensorInfo& info, int part) : output_(output_of(rig, info, part)) {
   std::vector<Pose> poses = rig.poses();
   for (const Calibration& calibration : info.calibrations) {

@@ -5,12 +5,9 @@
 #include <vector>
 
 #include "msgs/messages.h"
-#include "selfdrive/rig/rig.h"
+#include "selfdrive/rig/running_rig.h"
 
 namespace camwarp {
-
-// The rig that a daemon has published. Its run_id is that of the tensors it made.
-Rig rig_of(const RunningRig& running);
 
 // What the pixels of one tensor's newest frame show, given the calibrations that it names and the cameras it lacks.
 class TensorGeometry {

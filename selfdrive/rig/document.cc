@@ -262,6 +262,22 @@ Node Node::from_xml(std::string_view file, std::string_view text) {
   return {XmlWalk{file, text}.read(document.document_element(), 0), std::string(file), "", 0};
 }
 
+Node Node::of_text(std::string_view origin, std::string_view text) {
+  return {std::make_shared<Data>(Data{Kind::kScalar, std::string(text)}), std::string(origin), "", 0};
+}
+
+Node Node::of_numbers(std::string_view origin, std::span<const double> numbers) {
+  Data list = {Kind::kList};
+  for (const double number : numbers) list.children.push_back({"", 0, of_text("", fmt::format("{}", number)).data_});
+  return {std::make_shared<Data>(std::move(list)), std::string(origin), "", 0};
+}
+
+Node Node::of_entries(std::string_view origin, std::span<const Entry> entries) {
+  Data map = {Kind::kMap};
+  for (const auto& [key, value] : entries) map.children.push_back({key, value.line_, value.data_});
+  return {std::make_shared<Data>(std::move(map)), std::string(origin), "", 0};
+}
+
 bool Node::is_null() const { return data_->kind == Kind::kNull; }
 bool Node::is_scalar() const { return data_->kind == Kind::kScalar; }
 bool Node::is_list() const { return data_->kind == Kind::kList; }

@@ -23,6 +23,10 @@ class Node {
   static Node from_yaml(std::string_view file, std::string_view text, bool* has_more = nullptr);
   // As OpenCV's FileStorage writes it: elements are keys, and text with spaces in it is a list.
   static Node from_xml(std::string_view file, std::string_view text);
+  // Values that come from no file. `origin` stands for one in messages.
+  static Node of_text(std::string_view origin, std::string_view text);
+  static Node of_numbers(std::string_view origin, std::span<const double> numbers);
+  static Node of_entries(std::string_view origin, std::span<const Entry> entries);
 
   bool is_null() const;
   bool is_scalar() const;

@@ -86,7 +86,8 @@ RigText OpenpilotRig::text() const {
   if (driver) yaml += camera_text(*this, "driver", sensors.cabin, sensors.cabin.size);
   yaml += "outputs:\n";
   yaml += driving_output_text(era, "img", "road", "focal: 910, center: [256, 47.6]");
-  yaml += driving_output_text(era, "big_img", has_wide ? "wide" : "road", "focal: 455, center: [256, 151.8]");
+  if (big_img)
+    yaml += driving_output_text(era, "big_img", has_wide ? "wide" : "road", "focal: 455, center: [256, 151.8]");
   if (driver) {
     yaml +=
         "  driver_img:\n    camera: driver\n    size: [1440, 960]\n"
@@ -94,8 +95,10 @@ RigText OpenpilotRig::text() const {
         sampling_text(era) + (era >= OpenpilotEra::k2026_09 ? "    border: constant\n    border_value: 16\n" : "") +
         "    layout: y\n";
   }
-  yaml += fmt::format("sets:\n  driving: {{outputs: [img, big_img], tolerance_ms: 10{}}}\n",
-                      era == OpenpilotEra::k2026_09 ? ", stack: new_img" : "");
+  if (big_img) {
+    yaml += fmt::format("sets:\n  driving: {{outputs: [img, big_img], tolerance_ms: 10{}}}\n",
+                        era == OpenpilotEra::k2026_09 ? ", stack: new_img" : "");
+  }
   return {name, yaml};
 }
 

@@ -25,7 +25,8 @@ inline constexpr std::array<std::string_view, 5> kOpenpilotEraNames = {"0.9.5", 
 struct OpenpilotRig {
   OpenpilotDevice device = OpenpilotDevice::kTici;
   OpenpilotEra era = OpenpilotEra::k0_10_3;
-  bool wide = true;  // Without it, as on every neo, `big_img` comes from the road camera.
+  bool wide = true;     // Without it, as on every neo, `big_img` comes from the road camera.
+  bool big_img = true;  // False leaves it out, and the set: for a route whose wide video is lost.
   bool driver = true;
   std::optional<Size> road_size;  // Of scaled road video, such as qcamera.ts.
   bool live = false;              // Frames come from camerad, over VisionIPC.

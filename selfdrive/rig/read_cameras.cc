@@ -52,7 +52,7 @@ CalibratedCamera read_lens_numbers(const Node& node, std::optional<Size> camera_
   const std::optional<Node> terms = node.find("coefficients");
   const std::vector<double> values = terms ? terms->numbers() : std::vector<double>();
   terms.value_or(node).blame([&] { lens.set_coefficients(values); });
-  if (lens.model >= LensModel::kPtguiRectilinear) {
+  if (is_ptgui(lens.model)) {
     lens.unit_radius = std::min(camera.size->width, camera.size->height) / 2.0 / lens.focal_px[0];
   }
   return camera;
@@ -107,10 +107,24 @@ CalibratedCamera read_lens(const Node& node, std::optional<Size> camera_size, co
 
 // What the rig leaves out stays as the calibration file had it.
 Pose read_pose(const Node& node, Pose pose) {
-  node.allow_keys({"rpy_deg", "openpilot_rpy", "position_m"});
+  node.allow_keys({"rpy_deg", "openpilot_rpy", "quaternion_xyzw", "matrix", "position_m"});
   const std::optional<Node> degrees = node.find("rpy_deg"), openpilot = node.find("openpilot_rpy");
-  if (degrees && openpilot) node.fail("give `rpy_deg` or `openpilot_rpy`, not both");
-  if (const auto position = node.find("position_m")) pose.position_m = position->numbers<3>();
+  const std::optional<Node> quaternion = node.find("quaternion_xyzw"), matrix = node.find("matrix");
+  if (std::ranges::count(std::array{!degrees, !openpilot, !quaternion, !matrix}, false) > 1) {
+    node.fail("give only one of `rpy_deg`, `openpilot_rpy`, `quaternion_xyzw` and `matrix`");
+  }
+  if (const auto position = node.find("position_m")) {
+    if (matrix) position->fail("`matrix` holds the position; remove this key");
+    pose.position_m = position->numbers<3>();
+  }
+  if (quaternion) {
+    const auto xyzw = quaternion->numbers<4>();
+    pose = quaternion->blame([&] { return Pose::from_quaternion_xyzw(xyzw, pose.position_m); });
+  }
+  if (matrix) {
+    const Mat4 numbers = matrix->numbers<16>();
+    pose = matrix->blame([&] { return Pose::from_matrix(numbers); });
+  }
   if (degrees) pose = Pose::from_rpy_deg(degrees->numbers<3>(), pose.position_m);
   if (openpilot) pose = Pose::from_openpilot_rpy(openpilot->numbers<3>(), pose.position_m);
   if (!pose.is_valid()) node.fail("the angles are too large");
@@ -172,57 +186,6 @@ std::optional<double> fold_inside_image_deg(const CameraModel& model) {
   return std::nullopt;
 }
 
-VisionIpcSource read_visionipc(const Node& node) {
-  if (!node.is_map()) return {node.choice<VisionStream>(kVisionStreamNames)};
-  node.allow_keys({"stream", "server", "calibration"});
-  VisionIpcSource source = {node.at("stream").choice<VisionStream>(kVisionStreamNames)};
-  if (const auto server = node.find("server")) source.server = checked_name(*server, server->text());
-  if (const auto calibration = node.find("calibration")) source.calibration = calibration->boolean();
-  return source;
-}
-
-// The value of a key that describes a source. Any of its cameras may give it, and those that do must agree.
-template <typename Read>
-auto shared_value(const RigSource& source, const std::vector<Node::Entry>& cameras, std::string_view key,
-                  const Read& read) {
-  std::optional<decltype(read(cameras[0].value))> value;
-  for (const int camera : source.cameras) {
-    const std::optional<Node> node = cameras[camera].value.find(key);
-    if (!node) continue;
-    if (value && *value != read(*node))
-      node->fail("differs from that of another camera of the source \"{}\"", source.name);
-    value = read(*node);
-  }
-  return value;
-}
-
-void finish_source(RigSource& source, const std::vector<Node::Entry>& nodes, const Rig& rig) {
-  for (const int camera : source.cameras) {
-    const Rect& region = rig.cameras[camera].region;
-    source.size = {std::max(source.size.width, region.x + region.size.width),
-                   std::max(source.size.height, region.y + region.size.height)};
-  }
-  source.size = shared_value(source, nodes, "source_size", read_size).value_or(source.size);
-  source.visionipc = shared_value(source, nodes, "visionipc", read_visionipc);
-  source.format = shared_value(source, nodes, "format", [](const Node& node) {
-                    return node.choice<PixelFormat>(kPixelFormatNames);
-                  }).value_or(PixelFormat::kNv12);
-
-  const FrameLayout layout = FrameLayout::packed(source.size, source.format);
-  for (const int camera : source.cameras) {
-    const Node& node = nodes[camera].value;
-    const Rect& region = rig.cameras[camera].region;
-    if (!node.find("region") && region.size != source.size) {
-      node.fail("is {}x{} but its source \"{}\" is {}x{}; say where it lies with `region: [x, y, width, height]`",
-                region.size.width, region.size.height, source.name, source.size.width, source.size.height);
-    }
-    node.find("region").value_or(node).blame([&] {
-      layout.check(layout.end());
-      layout.tile(region);
-    });
-  }
-}
-
 // Numbers that are allowed, but far likelier to be in another unit or for another sensor mode.
 std::string_view doubt_about_lens(const Node& node, const CameraModel& camera) {
   const auto [focal_x, focal_y] = camera.lens->focal_px;
@@ -247,11 +210,12 @@ void read_cameras(const Node& section, const FileReader& read_text, Rig& rig) {
     section.fail("a rig has 1 to {} cameras, not {}", kMaxCameras, nodes.size());
   for (const auto& [name, node] : nodes) {
     node.allow_keys({"size", "lens", "pose", "color", "chroma_siting", "max_age_ms", "crop", "crop_circle", "source",
-                     "region", "source_size", "format", "visionipc"});
+                     "region", "source_size", "format", "stride", "clock", "visionipc", "v4l2", "ros", "video"});
     RigCamera camera = {.name = checked_name(node, name), .model = read_model(node, read_text)};
     const std::optional<Node> region = node.find("region"), source = node.find("source");
     camera.region = region ? read_rect(*region) : Rect{.size = camera.model.size};
     if (const auto color = node.find("color")) camera.color = read_color(*color);
+    camera.color_is_given = node.find("color").has_value();
     if (const auto age = node.find("max_age_ms")) camera.max_age_ms = read_milliseconds(*age);
     if (const auto fold_deg = camera.model.lens ? fold_inside_image_deg(camera.model) : std::nullopt) {
       rig.warnings.push_back(fmt::format(
@@ -269,7 +233,7 @@ void read_cameras(const Node& section, const FileReader& read_text, Rig& rig) {
     rig.sources[camera.source].cameras.push_back(static_cast<int>(rig.cameras.size()));
     rig.cameras.push_back(std::move(camera));
   }
-  for (RigSource& source : rig.sources) finish_source(source, nodes, rig);
+  finish_sources(nodes, rig);
 }
 
 }  // namespace camwarp

@@ -3,59 +3,6 @@
 namespace camwarp {
 namespace {
 
-Mat3 read_matrix(const Node& view) {
-  const std::optional<Node> forward = view.find("camera_from_output"), inverse = view.find("output_from_camera");
-  if (forward.has_value() == inverse.has_value())
-    view.fail("give one of `camera_from_output` and `output_from_camera`");
-  const Node& node = forward ? *forward : *inverse;
-  const std::vector<double> values = node.numbers();
-  if (values.size() != 6 && values.size() != 9) node.fail("expected 6 numbers (affine) or 9, not {}", values.size());
-  Mat3 matrix = kIdentity;
-  std::ranges::copy(values, matrix.begin());
-  const std::optional<Mat3> opposite = inverted(matrix);
-  if (!opposite) node.fail("the matrix is singular, so it gives no picture");
-  return forward ? matrix : *opposite;
-}
-
-View read_view(const Node& node, Size size) {
-  if (!node.find("type"))
-    node.allow_keys({"type", "focal", "center", "rpy_deg", "frame", "camera_from_output", "output_from_camera", "fit",
-                     "anchor", "metres_per_pixel", "radius_m", "position_m"});
-  View view = {.type = node.at("type").choice<ViewType>(kViewTypeNames)};
-  switch (view.type) {
-    case ViewType::kPinhole:
-    case ViewType::kCylinder:
-      node.allow_keys({"type", "focal", "center", "rpy_deg", "frame"});
-      view.focal_px = read_factors(node.at("focal"));
-      break;
-    case ViewType::kMatrix:
-      node.allow_keys({"type", "camera_from_output", "output_from_camera"});
-      view.camera_from_output = read_matrix(node);
-      break;
-    case ViewType::kResize:
-      node.allow_keys({"type", "fit", "anchor"});
-      if (const auto fit = node.find("fit")) view.fit = fit->choice<Fit>(kFitNames);
-      if (const auto anchor = node.find("anchor")) view.anchor = anchor->choice<Anchor>(kAnchorNames);
-      break;
-    case ViewType::kGround:
-      node.allow_keys({"type", "metres_per_pixel", "center"});
-      view.metres_per_pixel = node.at("metres_per_pixel").positive();
-      break;
-    case ViewType::kEquirect:
-      node.allow_keys({"type", "radius_m", "position_m", "rpy_deg", "frame"});
-      if (const auto radius = node.find("radius_m")) view.radius_m = radius->positive();
-      if (const auto position = node.find("position_m")) {
-        if (!node.find("radius_m")) position->fail("is the centre of a sphere, so it needs `radius_m`");
-        view.position_m = position->numbers<3>();
-      }
-      break;
-  }
-  view.center_px = read_center(node, size);
-  if (const auto angles = node.find("rpy_deg")) view.rpy_deg = angles->numbers<3>();
-  if (const auto frame = node.find("frame")) view.frame = frame->choice<ViewFrame>(kViewFrameNames);
-  return view;
-}
-
 // `node` is a list of names, or one name.
 template <typename IndexOf>
 std::vector<int> read_names(const Node& node, const IndexOf& index_of) {
@@ -145,6 +92,7 @@ TensorFormat read_format(const Node& node, ColorSpace color) {
   } else if (format.dtype == DType::kInt8 && node.find("normalize")) {
     node.at("normalize").fail("with int8 this needs the model's `quantize: {{scale: S, zero_point: Z}}`");
   }
+  if (const auto pad = node.find("pad_after_normalize")) format.pad_after_normalize = pad->boolean();
   node.blame([&] { format.check(); });
   return format;
 }
@@ -159,27 +107,39 @@ std::vector<int> read_history(const Node& node) {
   return offsets;
 }
 
-void check_view(const Node& node, const RigOutput& output, Rig& rig) {
-  for (const int index : output.cameras) {
-    const RigCamera& camera = rig.cameras[index];
-    if (output.view.needs_lens() && !camera.model.lens) {
-      node.fail("a {} view needs a `lens` on the camera \"{}\"", name_of(output.view.type), camera.name);
-    }
-    // Not an error, since a calibration may bring the height later.
-    if (output.view.type == ViewType::kGround && camera.model.pose.position_m[2] <= 0) {
-      rig.warnings.push_back(
-          fmt::format("output \"{}\": the camera \"{}\" is not above the ground, so it sees none of it until "
-                      "`pose: {{position_m: [x, y, z]}}` or a calibration gives its height",
-                      output.name, camera.name));
+bool has_tensor(const Rig& rig, const std::string& name) {
+  const auto has_side = [&](const auto& owner) { return std::ranges::count(owner.side, name, &SideTensor::name) > 0; };
+  return rig.find_output(name) >= 0 || std::ranges::count(rig.sets, name, &RigSet::stack) > 0 ||
+         std::ranges::any_of(rig.outputs, has_side) || std::ranges::any_of(rig.sets, has_side);
+}
+
+std::string new_tensor_name(const Node& node, const Rig& rig) {
+  const std::string& name = checked_name(node, node.text());
+  if (has_tensor(rig, name)) node.fail("another tensor is already called \"{}\"", name);
+  return name;
+}
+
+// `side` is that of one of the rig's outputs or sets, so that each name is checked against those before it.
+void read_side(const Node& node, const Rig& rig, std::span<const int> outputs, std::vector<SideTensor>& side) {
+  node.allow_keys({kSideKindNames.begin(), kSideKindNames.end()});
+  for (const auto& [key, name] : node.entries()) {
+    const auto kind = static_cast<SideKind>(std::ranges::find(kSideKindNames, key) - kSideKindNames.begin());
+    side.push_back({kind, new_tensor_name(name, rig)});
+    for (const int index : outputs) {
+      const RigOutput& output = rig.outputs[index];
+      if (!output.history.empty() && output.history.back() != 0) {
+        name.fail("describes the newest frame, which the `history` of \"{}\" leaves out", output.name);
+      }
+      try {
+        check_view(rig, output, output.view);
+      } catch (const InputError& error) {
+        name.fail("output \"{}\": {}", output.name, error.what());
+      }
     }
   }
-  node.blame([&] { to_camera_pixels(output_cameras(rig, output), output.view, output.format.size, {}); });
 }
 
 void check_stack(const Node& node, const RigSet& set, const Rig& rig) {
-  if (rig.find_output(set.stack) >= 0 || std::ranges::count(rig.sets, set.stack, &RigSet::stack) > 0) {
-    node.fail("another tensor is already called \"{}\"", set.stack);
-  }
   const RigOutput& first = rig.outputs[set.outputs[0]];
   for (const int index : set.outputs) {
     const RigOutput& output = rig.outputs[index];
@@ -199,8 +159,8 @@ void read_outputs(const Node& section, Rig& rig) {
     section.fail("a rig has 1 to {} outputs, not {}", kMaxOutputs, nodes.size());
   for (const auto& [name, node] : nodes) {
     node.allow_keys({"camera", "cameras", "size", "view", "interpolation", "border", "border_value", "blend",
-                     "feather_deg", "padding_px", "layout", "dtype", "normalize", "quantize", "history",
-                     "history_gap_ms", "tolerance_ms"});
+                     "feather_deg", "padding_px", "layout", "dtype", "normalize", "quantize", "pad_after_normalize",
+                     "history", "history_gap_ms", "tolerance_ms", "side"});
     RigOutput output = {.name = checked_name(node, name), .cameras = read_output_cameras(node, rig)};
     output.format = read_format(node, rig.cameras[output.cameras[0]].color);
     output.view = read_view(node.at("view"), output.format.size);
@@ -211,7 +171,7 @@ void read_outputs(const Node& section, Rig& rig) {
       if (output.cameras.size() == 1) tolerance->fail("pairs an output's several cameras; to pair outputs, use `sets`");
       output.tolerance_ms = read_milliseconds(*tolerance, true);
     }
-    check_view(node.at("view"), output, rig);
+    node.at("view").blame([&] { check_view(rig, output, output.view); });
     if (const auto normalize = node.find("normalize"); normalize && !normalize->find("divisor") &&
                                                        output.format.normalize.mean[0] > 0 &&
                                                        output.format.normalize.mean[0] < 1) {
@@ -222,12 +182,15 @@ void read_outputs(const Node& section, Rig& rig) {
     }
     rig.outputs.push_back(std::move(output));
   }
+  for (int index = 0; index < std::ssize(nodes); ++index) {
+    if (const auto side = nodes[index].value.find("side")) read_side(*side, rig, {&index, 1}, rig.outputs[index].side);
+  }
 }
 
 void read_sets(const Node& section, const Node& outputs, Rig& rig) {
   for (const auto& [name, node] : section.entries()) {
-    node.allow_keys({"outputs", "tolerance_ms", "stack"});
-    RigSet set = {.name = checked_name(node, name)};
+    node.allow_keys({"outputs", "tolerance_ms", "stack", "on_missing", "side"});
+    RigSet& set = rig.sets.emplace_back(RigSet{.name = checked_name(node, name)});
     set.outputs = read_names(node.at("outputs"), [&](const std::string& output) { return rig.output_index(output); });
     for (const int index : set.outputs) {
       RigOutput& output = rig.outputs[index];
@@ -235,14 +198,20 @@ void read_sets(const Node& section, const Node& outputs, Rig& rig) {
       if (const auto own = outputs.at(output.name).find("tolerance_ms")) {
         own->fail("the set \"{}\" pairs this output's cameras; move the key there", name);
       }
-      output.set = static_cast<int>(rig.sets.size());
+      output.set = static_cast<int>(rig.sets.size()) - 1;
     }
     if (const auto tolerance = node.find("tolerance_ms")) set.tolerance_ms = read_milliseconds(*tolerance, true);
     if (const auto stack = node.find("stack")) {
-      set.stack = checked_name(*stack, stack->text());
+      set.stack = new_tensor_name(*stack, rig);
       check_stack(*stack, set, rig);
     }
-    rig.sets.push_back(std::move(set));
+    if (const auto policy = node.find("on_missing")) set.on_missing = policy->choice<OnMissing>(kOnMissingNames);
+    if (const auto side = node.find("side")) read_side(*side, rig, set.outputs, set.side);
+  }
+  for (const RigOutput& output : rig.outputs) {
+    if (const auto set = section.find(output.name); set && output.set < 0 && !output.side.empty()) {
+      set->fail("the output of this name and its side tensors are a set already; give this one another name");
+    }
   }
 }
 

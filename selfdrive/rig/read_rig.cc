@@ -1,3 +1,5 @@
+#include <yaml-cpp/yaml.h>
+
 #include "common/files.h"
 #include "selfdrive/rig/calibration_file.h"
 #include "selfdrive/rig/openpilot_rigs.h"
@@ -105,6 +107,20 @@ double read_milliseconds(const Node& node, bool may_be_zero) {
 }
 
 Rig parse_rig(const RigText& text) { return read_rig(text, std::nullopt); }
+
+std::string portable_yaml(const RigText& text) {
+  if (text.edition == kRigEdition) return text.yaml;
+  const Rig rig = parse_rig(text);
+  YAML::Node root = YAML::Load(text.yaml);
+  bool is_changed = false;
+  for (const RigOutput& output : rig.outputs) {
+    if (output.sampling.border != Border::kReplicate || default_border(output.view.type) == Border::kReplicate)
+      continue;
+    root["outputs"][output.name]["border"] = "replicate";
+    is_changed = true;
+  }
+  return is_changed ? YAML::Dump(root) + "\n" : text.yaml;
+}
 
 Rig load_rig(const std::filesystem::path& path) {
   std::error_code ignored;

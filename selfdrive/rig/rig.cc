@@ -44,7 +44,6 @@ uint64_t RigCamera::fingerprint() const {
 int Rig::find_source(std::string_view name) const { return find_named(sources, name); }
 int Rig::find_camera(std::string_view name) const { return find_named(cameras, name); }
 int Rig::find_output(std::string_view name) const { return find_named(outputs, name); }
-int Rig::find_set(std::string_view name) const { return find_named(sets, name); }
 
 int Rig::source_index(std::string_view name) const {
   if (const int camera = find_camera(name); camera >= 0 && find_source(name) < 0) {
@@ -56,6 +55,18 @@ int Rig::source_index(std::string_view name) const {
 
 int Rig::camera_index(std::string_view name) const { return index_of(cameras, "camera", name); }
 int Rig::output_index(std::string_view name) const { return index_of(outputs, "output", name); }
+
+std::vector<int> Rig::output_indices(std::string_view name) const {
+  if (const int output = find_output(name); output >= 0) return {output};
+  std::vector<std::string_view> names;
+  for (const RigOutput& output : outputs) names.push_back(output.name);
+  for (const RigSet& set : sets) {
+    if (set.stack.empty()) continue;
+    if (set.stack == name) return set.outputs;
+    names.push_back(set.stack);
+  }
+  refuse("the rig has no output \"{}\"; it has {}", name, listed(names));
+}
 
 std::vector<Pose> Rig::poses() const {
   std::vector<Pose> result;
@@ -79,6 +90,15 @@ void make_output_map(const Rig& rig, const RigOutput& output, std::span<const Po
   // A map comes with two plans of about its size.
   make_map(output_cameras(rig, output, poses), output.view, output.sampling, output.format, map,
            rig.settings.memory_budget_bytes / 2);
+}
+
+int output_without_picture(const Rig& rig, std::span<const Pose> poses, int camera) {
+  for (int index = 0; index < std::ssize(rig.outputs); ++index) {
+    const RigOutput& output = rig.outputs[index];
+    if (!output.view.follows_pose() || std::ranges::count(output.cameras, camera) == 0) continue;
+    if (!shows_picture(output_cameras(rig, output, poses), output.view, output.format.size)) return index;
+  }
+  return -1;
 }
 
 MemoryEstimate estimate_memory(const Rig& rig, const RigOutput& output) {

@@ -15,6 +15,13 @@ void read_cameras(const Node& section, const FileReader& read_text, Rig& rig);
 void read_outputs(const Node& section, Rig& rig);
 void read_sets(const Node& section, const Node& outputs, Rig& rig);
 
+Border default_border(ViewType type);
+View read_view(const Node& node, Size size);
+// Throws InputError unless the output's cameras, interpolation and side tensors can have this view.
+void check_view(const Rig& rig, const RigOutput& output, const View& view);
+// Gives each source the keys that its cameras have for it.
+void finish_sources(const std::vector<Node::Entry>& cameras, Rig& rig);
+
 const std::string& checked_name(const Node& where, const std::string& name);
 Size read_size(const Node& node);
 // One number for both axes, or [x, y]; above 0.

@@ -30,6 +30,7 @@ constexpr std::array<ModelTerms, kLensModelNames.size()> kModelTerms = {{
     {{3, 3, 3, 3, 3}, "3 coefficients (a b c)", true},
     {{3, 3, 3, 3, 3}, "3 coefficients (a b c)", false},
     {{3, 3, 3, 3, 3}, "3 coefficients (a b c)", false},
+    {{3, 3, 3, 3, 3}, "3 coefficients (k2 k3 k4, each divided by k1)", false},
 }};
 
 const ModelTerms& terms_of(LensModel model) { return kModelTerms[static_cast<size_t>(model)]; }
@@ -68,6 +69,8 @@ Vec3 ray_at(const Vec2& point) {
 }
 
 }  // namespace
+
+bool Lens::is_ideal() const { return terms_of(model).rectilinear && coefficients == decltype(coefficients){}; }
 
 void Lens::set_coefficients(std::span<const double> values) {
   const ModelTerms& terms = terms_of(model);
@@ -195,6 +198,11 @@ Vec2 LensProjector::distort(const Vec3& ray) const {
     case LensModel::kPtguiFisheye:
     case LensModel::kPtguiCircular:
       return ptgui_polynomial(equidistant(ray));
+    case LensModel::kWoodscape: {
+      const Vec2 point = equidistant(ray);
+      const double theta = std::sqrt(squared(point)), gain = 1 + theta * (k[0] + theta * (k[1] + theta * k[2]));
+      return {point[0] * gain, point[1] * gain};
+    }
   }
   return kUnseen;
 }

@@ -22,12 +22,17 @@ enum class LensModel : uint8_t {
   kPtguiRectilinear,
   kPtguiFisheye,
   kPtguiCircular,
+  kWoodscape,
 };
-inline constexpr std::array<std::string_view, 11> kLensModelNames = {
-    "pinhole",           "radtan",        "fisheye",           "double_sphere", "eucm",          "omni",
-    "adobe_rectilinear", "adobe_fisheye", "ptgui_rectilinear", "ptgui_fisheye", "ptgui_circular"};
+inline constexpr std::array<std::string_view, 12> kLensModelNames = {
+    "pinhole",           "radtan",        "fisheye",           "double_sphere", "eucm",           "omni",
+    "adobe_rectilinear", "adobe_fisheye", "ptgui_rectilinear", "ptgui_fisheye", "ptgui_circular", "woodscape"};
 
 constexpr std::string_view name_of(LensModel model) { return kLensModelNames[static_cast<size_t>(model)]; }
+constexpr bool is_ptgui(LensModel model) {
+  return model == LensModel::kPtguiRectilinear || model == LensModel::kPtguiFisheye ||
+         model == LensModel::kPtguiCircular;
+}
 
 // The formulas are in docs/geometry.md.
 struct Lens {
@@ -40,6 +45,9 @@ struct Lens {
   double unit_radius = 1;
   double max_angle_deg = 180;
 
+  Mat3 matrix() const { return {focal_px[0], skew_px, center_px[0], 0, focal_px[1], center_px[1], 0, 0, 1}; }
+  // Whether it is a pinhole, by its model or because all its terms are 0.
+  bool is_ideal() const;
   // Throws InputError unless the model takes that many.
   void set_coefficients(std::span<const double> values);
   // Throws InputError for a number that is not finite or is outside the model's range.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "common/error.h"
 #include "transforms/geometry/trig.h"
 
 namespace camwarp {
@@ -31,6 +32,31 @@ Pose Pose::from_openpilot_rpy(const Vec3& rpy_rad, const Vec3& position_m) {
 
 Pose Pose::from_optical(const Mat3& vehicle_from_optical, const Vec3& position_m) {
   return {product(vehicle_from_optical, kOpticalFromBody), position_m};
+}
+
+Pose Pose::from_quaternion_xyzw(const std::array<double, 4>& quaternion, const Vec3& position_m) {
+  const auto [qx, qy, qz, qw] = quaternion;
+  const double length = std::sqrt(qx * qx + qy * qy + qz * qz + qw * qw);
+  // Loose enough for numbers typed to two places.
+  if (!(std::abs(length - 1) <= 0.01)) refuse("a rotation's quaternion has length 1, not {:g}", length);
+  const double x = qx / length, y = qy / length, z = qz / length, w = qw / length;
+  return {{1 - 2 * (y * y + z * z), 2 * (x * y - z * w), 2 * (x * z + y * w),  //
+           2 * (x * y + z * w), 1 - 2 * (x * x + z * z), 2 * (y * z - x * w),  //
+           2 * (x * z - y * w), 2 * (y * z + x * w), 1 - 2 * (x * x + y * y)},
+          position_m};
+}
+
+Pose Pose::from_matrix(const Mat4& m) {
+  const Vec3 last_row = {m[12], m[13], m[14]};
+  if (!(dot(last_row, last_row) < 1e-12 && std::abs(m[15] - 1) < 1e-6)) {
+    refuse("a pose's matrix is given row by row and ends in 0, 0, 0, 1, not {:g}, {:g}, {:g}, {:g}; is it transposed?",
+           m[12], m[13], m[14], m[15]);
+  }
+  const Pose pose = {{m[0], m[1], m[2], m[4], m[5], m[6], m[8], m[9], m[10]}, {m[3], m[7], m[11]}};
+  if (!pose.is_valid()) {
+    refuse("the matrix scales, shears or mirrors, or is not finite. Its 3x3 part must be a rotation, to five places");
+  }
+  return pose;
 }
 
 Vec3 Pose::rpy_deg() const {

@@ -16,6 +16,9 @@ struct Pose {
   static Pose from_openpilot_rpy(const Vec3& rpy_rad, const Vec3& position_m = {});
   // Optical axes: x right, y down, z forward.
   static Pose from_optical(const Mat3& vehicle_from_optical, const Vec3& position_m = {});
+  // Both of these are vehicle_from_body, and throw InputError for what is no rotation and translation.
+  static Pose from_quaternion_xyzw(const std::array<double, 4>& quaternion, const Vec3& position_m = {});
+  static Pose from_matrix(const Mat4& vehicle_from_body);
 
   Vec3 rpy_deg() const;
   Mat3 optical_from_vehicle() const;

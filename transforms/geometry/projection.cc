@@ -9,7 +9,7 @@ namespace {
 
 constexpr double kPi = std::numbers::pi;
 
-bool is_curved(const View& view) { return view.type == ViewType::kEquirect || view.type == ViewType::kCylinder; }
+bool is_turned(const View& view) { return view.flip || view.rotate_deg != 0; }
 
 Vec2 column_terms(const View& view, Size size, double x) {
   const double right_rad = view.type == ViewType::kCylinder ? (x - view.center_px[0]) / view.focal_px[0]
@@ -23,22 +23,11 @@ Vec2 row_terms(const View& view, Size size, double y) {
   return {trig::sin(down_rad), trig::cos(down_rad)};
 }
 
-// Where the whole camera image lands in a `resize` output: on whole pixels, as resizing and then padding or cropping
-// would put it.
-struct Placement {
-  Vec2 corner;
-  Vec2 size;
-};
-
-Placement resized_image(const View& view, Size camera_size, Size output_size) {
-  const Vec2 from = {1.0 * camera_size.width, 1.0 * camera_size.height};
-  const Vec2 to = {1.0 * output_size.width, 1.0 * output_size.height};
-  Placement placement = {{0, 0}, to};
-  if (view.fit == Fit::kStretch) return placement;
-  const int tight = (to[0] * from[1] < to[1] * from[0]) == (view.fit == Fit::kLetterbox) ? 0 : 1, loose = 1 - tight;
-  placement.size[loose] = std::max(1.0, std::nearbyint(from[loose] * to[tight] / from[tight]));
-  if (view.anchor == Anchor::kCenter) placement.corner[loose] = std::trunc((to[loose] - placement.size[loose]) / 2);
-  return placement;
+// Where a `resize` view shows the image, before `flip` and `rotate_deg`.
+Box resize_window(const View& view, Size camera_size, Size output_size) {
+  const bool fills_output = view.fit != Fit::kLetterbox && !view.scaled_size && !view.offset_px;
+  const Box image = fills_output ? Box{} : Box::around(place_image(view, camera_size, output_size));
+  return view.rotate_deg == 0 ? image : image.within(Box::around({.size = output_size}));
 }
 
 // Scaled so that the output's centre has w > 0, and so that an affine matrix has w = 1.
@@ -51,7 +40,8 @@ Mat3 facing_forward(Mat3 m, Size size) {
   return m;
 }
 
-// Takes a view_direction() to a ray in the camera's optical axes.
+}  // namespace
+
 Mat3 optical_from_view(const CameraModel& camera, const View& view) {
   const auto [cx, cy] = view.center_px;
   if (view.type == ViewType::kGround) {
@@ -64,21 +54,19 @@ Mat3 optical_from_view(const CameraModel& camera, const View& view) {
   const Pose real = view.frame == ViewFrame::kVehicle ? camera.pose : Pose{};
   const Mat3 turn =
       product(real.optical_from_vehicle(), transposed(Pose::from_rpy_deg(view.rpy_deg).optical_from_vehicle()));
-  if (is_curved(view)) return turn;
+  if (view.is_curved()) return turn;
   const auto [fx, fy] = view.focal_px;
   return product(turn, {1 / fx, 0, -cx / fx, 0, 1 / fy, -cy / fy, 0, 0, 1});
 }
 
-}  // namespace
-
 Vec3 view_direction(const View& view, Size output_size, const Vec2& pixel) {
-  if (!is_curved(view)) return {pixel[0], pixel[1], 1};
+  if (!view.is_curved()) return {pixel[0], pixel[1], 1};
   const Vec2 column = column_terms(view, output_size, pixel[0]), row = row_terms(view, output_size, pixel[1]);
   return {row[1] * column[0], row[0], row[1] * column[1]};
 }
 
 GridDirections::GridDirections(const View& view, Size output_size, const Grid& grid) : grid_(grid) {
-  if (!is_curved(view)) return;
+  if (!view.is_curved()) return;
   for (int i = 0; i < grid.size.width; ++i) columns_.push_back(column_terms(view, output_size, grid.pixel(i, 0)[0]));
   for (int j = 0; j < grid.size.height; ++j) rows_.push_back(row_terms(view, output_size, grid.pixel(0, j)[1]));
 }
@@ -86,14 +74,13 @@ GridDirections::GridDirections(const View& view, Size output_size, const Grid& g
 std::optional<Mat3> camera_from_output(const CameraModel& camera, const View& view, Size size) {
   if (view.type == ViewType::kMatrix) return facing_forward(view.camera_from_output, size);
   if (view.type == ViewType::kResize) {
-    const auto [corner, extent] = resized_image(view, camera.size, size);
-    const double sx = camera.size.width / extent[0], sy = camera.size.height / extent[1];
-    return Mat3{sx, 0, (0.5 - corner[0]) * sx - 0.5, 0, sy, (0.5 - corner[1]) * sy - 0.5, 0, 0, 1};
+    const Rect image = place_image(view, camera.size, size);
+    const double sx = 1.0 * camera.size.width / image.size.width, sy = 1.0 * camera.size.height / image.size.height;
+    const Mat3 camera_from_placed = {sx, 0, (0.5 - image.x) * sx - 0.5, 0, sy, (0.5 - image.y) * sy - 0.5, 0, 0, 1};
+    return is_turned(view) ? product(camera_from_placed, placed_from_output(view, size)) : camera_from_placed;
   }
-  if (is_curved(view) || !camera.lens || camera.lens->model != LensModel::kPinhole) return std::nullopt;
-  const Lens& lens = *camera.lens;
-  return product({lens.focal_px[0], lens.skew_px, lens.center_px[0], 0, lens.focal_px[1], lens.center_px[1], 0, 0, 1},
-                 optical_from_view(camera, view));
+  if (view.is_curved() || !camera.lens || camera.lens->model != LensModel::kPinhole) return std::nullopt;
+  return product(camera.lens->matrix(), optical_from_view(camera, view));
 }
 
 Projection::Projection(const CameraModel& camera, const View& view, Size output_size, bool image_only)
@@ -109,18 +96,24 @@ Projection::Projection(const CameraModel& camera, const View& view, Size output_
   }
   if (!view.needs_lens() || camera.lens->max_angle_deg >= 90)
     homography_ = camera_from_output(camera, view, output_size);
-  if (view.type == ViewType::kResize && view.fit == Fit::kLetterbox) {
-    const auto [corner, extent] = resized_image(view, camera.size, output_size);
-    window_ = {{corner[0] - 0.5, corner[1] - 0.5}, {corner[0] + extent[0] - 0.5, corner[1] + extent[1] - 0.5}};
+  if (view.type == ViewType::kResize) {
+    window_ = resize_window(view, camera.size, output_size);
+    if (is_turned(view)) placed_from_output_ = placed_from_output(view, output_size);
   }
-  if (image_only) box_ = Box::around({.size = camera.size});
-  if (camera.crop) {
-    const Box crop = Box::around(*camera.crop);
-    for (int axis = 0; axis < 2; ++axis) {
-      box_.low[axis] = std::max(box_.low[axis], crop.low[axis]);
-      box_.high[axis] = std::min(box_.high[axis], crop.high[axis]);
-    }
+  if (camera.crop) box_ = Box::around(*camera.crop);
+  image_ = box_.within(Box::around({.size = camera.size}));
+  if (image_only) box_ = image_;
+}
+
+Vec2 Projection::clipped(Vec2 pixel) const {
+  if (circle_) {
+    const auto [cx, cy] = circle_->center_px;
+    const double dx = pixel[0] - cx, dy = pixel[1] - cy, scale = circle_->radius_px / std::sqrt(dx * dx + dy * dy);
+    if (scale < 1) pixel = {cx + dx * scale, cy + dy * scale};
   }
+  for (int axis = 0; axis < 2; ++axis)
+    pixel[axis] = std::min(std::max(pixel[axis], image_.low[axis]), image_.high[axis]);
+  return pixel;
 }
 
 Vec2 Projection::mirrored(Vec2 pixel) const {
@@ -152,10 +145,7 @@ std::vector<Projection> make_projections(std::span<const CameraModel> cameras, c
     }
   };
   within_limits(output_size);
-  if (cameras.size() > 1 && !view.follows_pose()) {
-    refuse("a {} view{} belongs to one camera; several cameras need a view in the vehicle frame", name_of(view.type),
-           view.needs_lens() ? " with `frame: camera`" : "");
-  }
+  view.check_camera_count(cameras.size());
   std::vector<Projection> projections;
   projections.reserve(cameras.size());
   for (const CameraModel& camera : cameras) {
@@ -167,6 +157,26 @@ std::vector<Projection> make_projections(std::span<const CameraModel> cameras, c
     projections.emplace_back(camera, view, output_size, image_only || cameras.size() > 1);
   }
   return projections;
+}
+
+std::optional<Sight> clipped_sight(std::span<const Projection> projections, const View& view, Size output_size,
+                                   const Vec2& pixel) {
+  const Vec3 direction = view_direction(view, output_size, pixel);
+  const auto is_in_image = [&](const std::optional<Sight>& sight) {
+    return sight && projections[sight->camera].clipped(sight->pixel) == sight->pixel;
+  };
+  const std::optional<Sight> own = best_sight(projections, direction);
+  if (is_in_image(own)) return own;
+  constexpr std::array<Vec2, 8> kSteps = {{{1, 0}, {-1, 0}, {0, 1}, {0, -1}, {1, 1}, {-1, 1}, {1, -1}, {-1, -1}}};
+  for (const auto& [dx, dy] : kSteps) {
+    std::optional<Sight> beside =
+        best_sight(projections, view_direction(view, output_size, {pixel[0] + dx, pixel[1] + dy}));
+    if (!is_in_image(beside)) continue;
+    const Projection& projection = projections[beside->camera];
+    beside->pixel = projection.clipped(projection.pixel(direction).value_or(beside->pixel));
+    return beside;
+  }
+  return own;
 }
 
 }  // namespace camwarp

@@ -25,6 +25,9 @@ struct Grid {
 // For flat views, the pixel itself as (x, y, 1).
 Vec3 view_direction(const View& view, Size output_size, const Vec2& pixel);
 
+// Takes a view_direction() to a ray in the camera's optical axes. Only for views that need a lens.
+Mat3 optical_from_view(const CameraModel& camera, const View& view);
+
 // view_direction() over a grid, with one sine and cosine for each row and column.
 class GridDirections {
  public:
@@ -48,6 +51,10 @@ struct Box {
 
   static Box around(const Rect& rect) {
     return {{rect.x - 0.5, rect.y - 0.5}, {rect.x - 0.5 + rect.size.width, rect.y - 0.5 + rect.size.height}};
+  }
+  Box within(const Box& other) const {
+    return {{std::max(low[0], other.low[0]), std::max(low[1], other.low[1])},
+            {std::min(high[0], other.high[0]), std::min(high[1], other.high[1])}};
   }
   // How far inside the point is; negative outside.
   double margin(const Vec2& p) const {
@@ -78,8 +85,11 @@ class Projection {
     return std::min(in_box, circle_->radius_px - std::sqrt(dx * dx + dy * dy));
   }
 
-  // False on a letterbox's bars, which lie in the output and not in the camera.
-  bool covers(const Vec3& direction) const { return window_.margin({direction[0], direction[1]}) >= 0; }
+  // False on a letterbox's bars and a turned picture's corners, which lie in the output and not in the camera.
+  bool covers(const Vec3& direction) const {
+    const Vec3 placed = placed_from_output_ ? transformed(*placed_from_output_, direction) : direction;
+    return window_.margin({placed[0], placed[1]}) >= 0;
+  }
 
   std::optional<Vec2> seen_pixel(const Vec3& direction) const {
     if (!covers(direction)) return std::nullopt;
@@ -96,6 +106,8 @@ class Projection {
 
   // A pixel a little outside what the camera sees, reflected back across that edge.
   Vec2 mirrored(Vec2 pixel) const;
+  // The pixel itself if the camera's image and crops hold it, and otherwise a point on their edge.
+  Vec2 clipped(Vec2 pixel) const;
 
   // Set where pixel() is this one matrix.
   const std::optional<Mat3>& homography() const { return homography_; }
@@ -112,8 +124,10 @@ class Projection {
   Vec3 ray_offset_ = {0, 0, 0};
   std::optional<LensProjector> lens_;
   std::optional<Mat3> homography_;
+  std::optional<Mat3> placed_from_output_;
   Box window_;
   Box box_;
+  Box image_;  // The camera's image, less what its crop removes.
   std::optional<Circle> circle_;
 };
 
@@ -148,5 +162,10 @@ inline std::optional<Sight> best_sight(std::span<const Projection> projections, 
     scores[best] = -2;
   }
 }
+
+// best_sight() of an output pixel, but one that misses an image by up to an output pixel is put on its edge: a box that
+// touches the edge has its corners there, in any convention of pixel centres.
+std::optional<Sight> clipped_sight(std::span<const Projection> projections, const View& view, Size output_size,
+                                   const Vec2& pixel);
 
 }  // namespace camwarp
