@@ -1,12 +1,14 @@
 #include "selfdrive/pipeline/group_plans.h"
 
+#include "selfdrive/pipeline/side_tensors.h"
+
 namespace camwarp {
 
 GroupPlans::GroupPlans(const Rig& rig, const GroupShape& shape, std::vector<Calibration> calibrations)
-    : wanted{.calibrations = std::move(calibrations)}, rig_(rig), shape_(shape), outputs_(shape.outputs.size()) {
-  for (const int source : shape.sources) {
-    wanted.layouts.push_back(FrameLayout::packed(rig.sources[source].size, rig.sources[source].format));
-  }
+    : wanted{.calibrations = std::move(calibrations)}, rig_(rig), shape_(shape) {
+  for (const int source : shape.sources) wanted.layouts.push_back(packed_layout(rig.sources[source]));
+  for (const int output : shape.outputs) outputs_.push_back({OutputPlanner(rig, rig.outputs[output])});
+  wanted.views.resize(outputs_.size());
   active_ = next_ = wanted;
 }
 
@@ -18,29 +20,21 @@ void GroupPlans::build(Backend& backend, bool is_new_backend) {
   for (size_t index = 0; index < outputs_.size(); ++index) {
     Output& output = outputs_[index];
     const RigOutput& spec = rig_.outputs[shape_.outputs[index]];
-    bool has_moved = false;
-    bool has_new_layout = false;
-    std::vector<FrameLayout> layouts;
-    for (const int camera_index : spec.cameras) {
-      const RigCamera& camera = rig_.cameras[camera_index];
-      const int lane = shape_.lane_of(camera);
-      has_moved |= poses[camera_index] != pose_of(camera, active_.calibrations[camera_index]);
-      has_new_layout |= next_.layouts[lane] != active_.layouts[lane];
-      layouts.push_back(next_.layouts[lane].tile(camera.region));
-    }
-    // Where there are several cameras, their poses also decide which one is read.
-    output.has_next_map = !output.plan || (has_moved && (spec.view.follows_pose() || spec.cameras.size() > 1));
-    if (output.has_next_map) make_output_map(rig_, spec, poses, output.next_map);
-    if (output.has_next_map || has_new_layout || is_new_backend) {
-      output.next_plan = backend.make_plan(output.has_next_map ? output.next_map : output.map, layouts, spec.format);
+    std::vector<FrameLayout> frames;
+    for (const int camera : spec.cameras) frames.push_back(next_.layouts[shape_.lane_of(rig_.cameras[camera])]);
+    output.next_request = output.planner.request(poses, frames, next_.views[index]);
+    output.next_matrices = side_matrices(rig_, spec, output.next_request.view, poses);
+    if (!output.plan || is_new_backend || output.next_request != output.request) {
+      output.next_plan = output.planner.plan(backend, output.next_request);
     }
   }
 }
 
 void GroupPlans::install() {
   for (Output& output : outputs_) {
-    if (output.has_next_map) std::swap(output.map, output.next_map);
     if (output.next_plan) std::swap(output.plan, output.next_plan);
+    std::swap(output.request, output.next_request);
+    output.matrices = output.next_matrices;
   }
   std::swap(active_, next_);
 }
@@ -56,6 +50,7 @@ void GroupPlans::give_up() {
     }
   }
   if (wanted.layouts == next_.layouts) wanted.layouts = active_.layouts;
+  if (wanted.views == next_.views) wanted.views = active_.views;
 }
 
 }  // namespace camwarp

@@ -1,23 +1,26 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "selfdrive/pipeline/group_shape.h"
+#include "selfdrive/pipeline/output_planner.h"
 #include "selfdrive/pipeline/types.h"
-#include "transforms/backend.h"
 
 namespace camwarp {
 
 // All that a group's plans depend on.
 struct PlanInputs {
-  std::vector<Calibration> calibrations;  // For each of Rig::cameras; only the group's own are kept up.
-  std::vector<FrameLayout> layouts;       // Of the whole frames, by lane.
+  std::vector<Calibration> calibrations;   // For each of Rig::cameras; only the group's own are kept up.
+  std::vector<FrameLayout> layouts;        // Of the whole frames, by lane.
+  std::vector<std::optional<View>> views;  // For each of the group's outputs: in place of the rig's.
 
   bool operator==(const PlanInputs&) const = default;
 };
 
-// The plans of a group's outputs. They change all together, so no set mixes two calibrations of a camera.
+// The plans of a group's outputs, and their matrices. They change all together, so no set mixes two calibrations of a
+// camera.
 //
 // A change is prepare(), build(), install(), discard_old(). Another thread may run build() and discard_old() while
 // this one runs the plans and changes `wanted`.
@@ -31,6 +34,7 @@ class GroupPlans {
   // From install() until the next prepare().
   const PlanInputs& previous() const { return next_; }
   Plan& plan(size_t output) const { return *outputs_[output].plan; }
+  const ViewMatrices& matrices(size_t output) const { return outputs_[output].matrices; }
 
   void prepare(const PlanInputs& inputs) { next_ = inputs; }
   // Builds only what the change touches, unless `backend` is a new one.
@@ -42,11 +46,10 @@ class GroupPlans {
 
  private:
   struct Output {
-    Map map;
-    std::unique_ptr<Plan> plan;
-    Map next_map;  // Kept between changes: its pages are then neither returned nor faulted in again.
-    bool has_next_map = false;
-    std::unique_ptr<Plan> next_plan;
+    OutputPlanner planner;
+    PlanRequest request, next_request;
+    std::unique_ptr<Plan> plan, next_plan;  // There is no next where the plan stays.
+    ViewMatrices matrices, next_matrices;
   };
 
   const Rig& rig_;

@@ -2,11 +2,19 @@
 
 #include <algorithm>
 
+#include "selfdrive/pipeline/tensor_spec.h"
+
 namespace camwarp {
 namespace {
 
-GroupShape shape_of(const Rig& rig, std::vector<int> outputs, double tolerance_ms, int stack) {
-  GroupShape shape{.outputs = std::move(outputs), .stack = stack, .tolerance_ms = tolerance_ms};
+GroupShape shape_of(const Rig& rig, const std::vector<int>& outputs, double tolerance_ms,
+                    std::span<const TensorSpec> specs) {
+  GroupShape shape{.outputs = outputs, .tensors = outputs, .tolerance_ms = tolerance_ms};
+  for (auto tensor = static_cast<int>(rig.outputs.size()); tensor < std::ssize(specs); ++tensor) {
+    if (std::ranges::count(outputs, specs[tensor].outputs.front()) == 0) continue;
+    shape.tensors.push_back(tensor);
+    if (specs[tensor].kind == TensorKind::kStack) shape.stack = tensor;
+  }
   shape.lane_of_source.assign(rig.sources.size(), -1);
   for (const int output : shape.outputs) {
     for (const int camera : rig.outputs[output].cameras) {
@@ -24,12 +32,10 @@ GroupShape shape_of(const Rig& rig, std::vector<int> outputs, double tolerance_m
 
 std::vector<GroupShape> group_shapes(const Rig& rig) {
   std::vector<GroupShape> shapes;
-  auto next_stack = static_cast<int>(rig.outputs.size());
-  for (const RigSet& set : rig.sets) {
-    shapes.push_back(shape_of(rig, set.outputs, set.tolerance_ms, set.stack.empty() ? -1 : next_stack++));
-  }
+  const std::vector<TensorSpec> specs = tensor_specs(rig);
+  for (const RigSet& set : rig.sets) shapes.push_back(shape_of(rig, set.outputs, set.tolerance_ms, specs));
   for (int output = 0; output < std::ssize(rig.outputs); ++output) {
-    if (rig.outputs[output].set < 0) shapes.push_back(shape_of(rig, {output}, rig.outputs[output].tolerance_ms, -1));
+    if (rig.outputs[output].set < 0) shapes.push_back(shape_of(rig, {output}, rig.outputs[output].tolerance_ms, specs));
   }
   return shapes;
 }

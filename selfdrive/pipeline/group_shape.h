@@ -9,6 +9,7 @@ namespace camwarp {
 // Outputs that are made together, from one set of frames: a set, or an output that is in none.
 struct GroupShape {
   std::vector<int> outputs;         // Indices into Rig::outputs.
+  std::vector<int> tensors;         // Indices into tensor_specs(): those outputs, any stack, and side tensors.
   int stack = -1;                   // Index into describe_tensors(), or -1.
   std::vector<int> cameras;         // Indices into Rig::cameras.
   std::vector<int> sources;         // Indices into Rig::sources. A source's place here is its lane.

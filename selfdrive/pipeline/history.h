@@ -18,7 +18,8 @@ class History {
     newest_ = (newest_ + 1) % depth_;
     count_ = std::min(count_ + 1, depth_);
   }
-  void clear() { count_ = 0; }
+  // Forgets all but the newest `count`.
+  void keep(int count) { count_ = std::min(count_, count); }
 
   // After commit(). `offset` is 0 for the newest entry, -1 for the one before. Empty where there is none yet.
   std::span<const T> at(int offset) const {

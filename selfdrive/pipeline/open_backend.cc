@@ -4,19 +4,16 @@
 
 #include "common/error.h"
 #include "common/log.h"
+#include "selfdrive/pipeline/output_planner.h"
 
 namespace camwarp {
 
 std::vector<WarpJob> warp_jobs(const Rig& rig) {
   std::vector<WarpJob> jobs;
   for (const RigOutput& output : rig.outputs) {
-    WarpJob& job = jobs.emplace_back(WarpJob{.format = output.format});
-    make_output_map(rig, output, {}, job.map);
-    for (const int index : output.cameras) {
-      const RigCamera& camera = rig.cameras[index];
-      const RigSource& source = rig.sources[camera.source];
-      job.layouts.push_back(FrameLayout::packed(source.size, source.format).tile(camera.region));
-    }
+    OutputPlanner planner(rig, output);
+    const PlanRequest request = planner.request();
+    jobs.push_back({planner.reads(request), request.layouts, output.format});
   }
   return jobs;
 }

@@ -1,9 +1,14 @@
 #include "selfdrive/pipeline/renderer.h"
 
 #include <algorithm>
+#include <deque>
 #include <list>
+#include <optional>
 
 #include "common/error.h"
+#include "selfdrive/pipeline/output_planner.h"
+#include "selfdrive/pipeline/side_tensors.h"
+#include "selfdrive/pipeline/tensor_spec.h"
 
 namespace camwarp {
 namespace {
@@ -11,119 +16,162 @@ namespace {
 // A tensor's history entries, and those of the next, seldom span more calibrations than this.
 constexpr size_t kPlansPerOutput = 4;
 
-const TensorSource* find_source(const std::vector<TensorSource>& sources, std::string_view camera, int offset) {
-  const auto found = std::ranges::find_if(
-      sources, [&](const TensorSource& source) { return source.history == offset && source.camera == camera; });
-  return found == sources.end() ? nullptr : &*found;
-}
+struct Request {
+  const TensorInfo& info;
+  const TensorRenderer::FindFrame& find_frame;
+  const TensorRenderer::FindCalibration& find_calibration;
+
+  const TensorSource* shown(const RigCamera& camera, int offset) const {
+    const auto found = std::ranges::find_if(info.sources, [&](const TensorSource& source) {
+      return source.history == offset && source.camera == camera.name;
+    });
+    return found == info.sources.end() ? nullptr : &*found;
+  }
+
+  const TensorSource* missing(const RigCamera& camera, int offset, uint64_t mark = 0) const {
+    const auto found = std::ranges::find_if(info.missing_sources, [&](const TensorSource& source) {
+      return source.history == offset && source.camera == camera.name && source.sequence == mark;
+    });
+    return found == info.missing_sources.end() ? nullptr : &*found;
+  }
+
+  // A missing camera's pose still decides where the seams lie, and what the matrices hold.
+  const TensorSource* named(const RigCamera& camera, int offset) const {
+    const TensorSource* source = shown(camera, offset);
+    return source ? source : missing(camera, offset);
+  }
+
+  bool is_absent(const Rig& rig, const RigOutput& output, size_t part, int offset) const {
+    return std::ranges::any_of(output.cameras, [&](int camera) {
+      return !named(rig.cameras[camera], offset) || missing(rig.cameras[camera], offset, absent_part_mark(part));
+    });
+  }
+
+  const Calibration* calibration(const TensorSource& source) const {
+    for (const Calibration& own : info.calibrations) {
+      if (own.id == source.calibration_id && own.camera == source.camera) return &own;
+    }
+    return find_calibration(source);
+  }
+
+  // Of an entry that is not absent. Nothing if a calibration is not found.
+  std::optional<std::vector<Pose>> poses(const Rig& rig, const RigOutput& output, int offset) const {
+    std::vector<Pose> poses = rig.poses();
+    for (const int camera : output.cameras) {
+      const TensorSource& source = *named(rig.cameras[camera], offset);
+      if (source.calibration_id == 0) continue;
+      const Calibration* found = calibration(source);
+      if (!found) return std::nullopt;
+      poses[camera] = pose_of(rig.cameras[camera], *found);
+    }
+    return poses;
+  }
+};
+
+// An output's latest plans.
+class PlanCache {
+ public:
+  PlanCache(const Rig& rig, const RigOutput& output) : planner_(rig, output) {}
+
+  Plan& plan(Backend& backend, std::span<const Pose> poses, std::span<const FrameLayout> frames) {
+    PlanRequest request = planner_.request(poses, frames);
+    const auto found = std::ranges::find(plans_, request, &Cached::request);
+    if (found != plans_.end()) {
+      plans_.splice(plans_.begin(), plans_, found);
+    } else {
+      if (plans_.size() == kPlansPerOutput) plans_.pop_back();
+      std::unique_ptr<Plan> plan = planner_.plan(backend, request);
+      plans_.push_front({std::move(request), std::move(plan)});
+    }
+    return *plans_.front().plan;
+  }
+
+ private:
+  struct Cached {
+    PlanRequest request;
+    std::unique_ptr<Plan> plan;
+  };
+
+  OutputPlanner planner_;
+  std::list<Cached> plans_;  // The latest used first.
+};
 
 }  // namespace
 
 struct TensorRenderer::Impl {
-  struct CachedPlan {
-    std::vector<Pose> poses;
-    std::vector<FrameLayout> layouts;
-    std::unique_ptr<Plan> plan;
-  };
-
-  struct Request {
-    const TensorInfo& info;
-    const FindFrame& find_frame;
-    const FindCalibration& find_calibration;
-  };
-
-  bool render_output(int index, const Request& request, std::span<uint8_t> tensor) {
+  bool render_picture(int index, size_t part, const Request& request, std::span<uint8_t> tensor) {
     const RigOutput& output = rig.outputs[index];
     const std::vector<int> offsets = output.history.empty() ? std::vector{0} : output.history;
     const auto count = static_cast<int>(offsets.size());
     for (int entry = 0; entry < count; ++entry) {
-      if (!warp_entry(index, offsets[entry], request)) return false;
+      warped.clear();
+      if (!request.is_absent(rig, output, part, offsets[entry]) && !warp(index, offsets[entry], request)) return false;
       place_history_entry(output.format, warped, entry, count, tensor);
     }
     return true;
   }
 
-  // Into `warped`, which is left empty for an entry that was still zero.
-  bool warp_entry(int index, int offset, const Request& request) {
+  bool warp(int index, int offset, const Request& request) {
     const RigOutput& output = rig.outputs[index];
-    std::vector<Pose> poses = rig.poses();
     std::vector<FrameLayout> layouts;
     std::vector<FrameBuffer> buffers;
-    warped.clear();
-    for (const int camera_index : output.cameras) {
-      const RigCamera& camera = rig.cameras[camera_index];
-      const RigSource& spec = rig.sources[camera.source];
-      const TensorSource* source = find_source(request.info.sources, camera.name, offset);
-      const Frame* frame = source ? request.find_frame(camera.source, *source) : nullptr;
+    for (const int camera : output.cameras) {
+      const RigSource& spec = rig.sources[rig.cameras[camera].source];
+      const TensorSource* source = request.shown(rig.cameras[camera], offset);
+      const Frame* frame = source ? request.find_frame(rig.cameras[camera].source, *source) : nullptr;
       if (source && !frame) return false;
       if (frame && frame->layout.size != spec.size) {
         refuse("\"{}\": a frame is {}x{} but the rig says {}x{}", spec.name, frame->layout.size.width,
                frame->layout.size.height, spec.size.width, spec.size.height);
       }
-      layouts.push_back((frame ? frame->layout : FrameLayout::packed(spec.size)).tile(camera.region));
+      layouts.push_back(frame ? frame->layout : packed_layout(spec));
       buffers.push_back({frame ? frame->buffer.bytes : std::span<const uint8_t>()});
-
-      // A missing camera's pose still decides where the seams lie.
-      if (!source) source = find_source(request.info.missing_sources, camera.name, offset);
-      if (!source) return true;
-      if (source->calibration_id == 0) continue;
-      const Calibration* calibration = find_calibration(*source, request);
-      if (!calibration) return false;
-      poses[camera_index] = pose_of(camera, *calibration);
     }
+    const std::optional<std::vector<Pose>> poses = request.poses(rig, output, offset);
+    if (!poses) return false;
     warped.resize(output.format.frame_bytes());
-    plan_for(index, std::move(poses), std::move(layouts)).start(buffers, warped);
+    plans[index].plan(backend, *poses, layouts).start(buffers, warped);
     backend.finish();
     return true;
   }
 
-  static const Calibration* find_calibration(const TensorSource& source, const Request& request) {
-    for (const Calibration& own : request.info.calibrations) {
-      if (own.id == source.calibration_id && own.camera == source.camera) return &own;
-    }
-    return request.find_calibration(source);
-  }
-
-  Plan& plan_for(int index, std::vector<Pose> poses, std::vector<FrameLayout> layouts) {
-    std::list<CachedPlan>& cache = plans[index];
-    const auto found = std::ranges::find_if(
-        cache, [&](const CachedPlan& cached) { return cached.poses == poses && cached.layouts == layouts; });
-    if (found != cache.end()) {
-      cache.splice(cache.begin(), cache, found);
-    } else {
-      if (cache.size() == kPlansPerOutput) cache.pop_back();
-      make_output_map(rig, rig.outputs[index], poses, map);
-      std::unique_ptr<Plan> plan = backend.make_plan(map, layouts, rig.outputs[index].format);
-      cache.push_front({std::move(poses), std::move(layouts), std::move(plan)});
-    }
-    return *cache.front().plan;
+  bool render_side(SideKind kind, int index, size_t part, const Request& request, std::span<uint8_t> tensor) const {
+    const RigOutput& output = rig.outputs[index];
+    if (request.is_absent(rig, output, part, 0)) return false;
+    const std::optional<std::vector<Pose>> poses = request.poses(rig, output, 0);
+    if (!poses) return false;
+    const bool is_present = std::ranges::any_of(
+        output.cameras, [&](int camera) { return request.shown(rig.cameras[camera], 0) != nullptr; });
+    write_side_part(kind, side_matrices(rig, output, output.view, *poses), is_present, tensor);
+    return true;
   }
 
   const Rig& rig;
   Backend& backend;
-  std::vector<std::list<CachedPlan>> plans;  // By output, the latest used first.
-  Map map;
+  std::deque<PlanCache> plans;  // By output.
   std::vector<uint8_t> warped;
 };
 
 TensorRenderer::TensorRenderer(const Rig& rig, Backend& backend) : impl_(new Impl{rig, backend}) {
-  impl_->plans.resize(rig.outputs.size());
+  for (const RigOutput& output : rig.outputs) impl_->plans.emplace_back(rig, output);
 }
 
 TensorRenderer::~TensorRenderer() = default;
 
 bool TensorRenderer::render(const TensorInfo& info, const FindFrame& find_frame,
                             const FindCalibration& find_calibration, std::span<uint8_t> tensor) {
-  const Rig& rig = impl_->rig;
-  const std::vector<int> parts = outputs_in_tensor(rig, info.output);
-  const size_t part_bytes = rig.outputs[parts.front()].tensor_bytes();
-  if (tensor.size() != parts.size() * part_bytes) {
-    refuse("a tensor of \"{}\" has {} bytes but the rig makes {}", info.output, tensor.size(),
-           parts.size() * part_bytes);
+  const TensorSpec spec = tensor_spec(impl_->rig, info.output);
+  if (tensor.size() != spec.info.byte_count()) {
+    refuse("a tensor of \"{}\" has {} bytes but the rig makes {}", info.output, tensor.size(), spec.info.byte_count());
   }
-  const Impl::Request request{info, find_frame, find_calibration};
-  for (size_t part = 0; part < parts.size(); ++part) {
-    if (!impl_->render_output(parts[part], request, tensor.subspan(part * part_bytes, part_bytes))) return false;
+  const Request request{info, find_frame, find_calibration};
+  const size_t part_bytes = tensor.size() / spec.outputs.size();
+  for (size_t part = 0; part < spec.outputs.size(); ++part) {
+    const std::span<uint8_t> bytes = tensor.subspan(part * part_bytes, part_bytes);
+    const bool is_made = spec.kind == TensorKind::kSide
+                             ? impl_->render_side(spec.side, spec.outputs[part], part, request, bytes)
+                             : impl_->render_picture(spec.outputs[part], part, request, bytes);
+    if (!is_made) return false;
   }
   return true;
 }

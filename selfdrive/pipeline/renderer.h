@@ -24,8 +24,8 @@ class TensorRenderer {
   TensorRenderer(const Rig& rig, Backend& backend);
   ~TensorRenderer();
 
-  // Fills `tensor`, which is info.byte_count() long, for an output or a stack. False if a frame or a calibration was
-  // not found. Throws InputError if `info` or a frame does not fit the rig.
+  // Fills `tensor`, which is info.byte_count() long, for any of the rig's tensors. False if a frame or a calibration
+  // was not found. Throws InputError if `info` or a frame does not fit the rig.
   [[nodiscard]] bool render(const TensorInfo& info, const FindFrame& find_frame,
                             const FindCalibration& find_calibration, std::span<uint8_t> tensor);
 

@@ -1,32 +1,16 @@
 #include "selfdrive/pipeline/types.h"
 
+#include "selfdrive/pipeline/tensor_spec.h"
+
 namespace camwarp {
 
 std::vector<TensorInfo> describe_tensors(const Rig& rig) {
   std::vector<TensorInfo> tensors;
-  for (const RigOutput& output : rig.outputs) {
-    tensors.push_back({.output = output.name,
-                       .shape = output.shape(),
-                       .dtype = output.format.dtype,
-                       .layout = std::string(name_of(output.format.layout)),
-                       .set = output.set < 0 ? "" : rig.sets[output.set].name});
-  }
-  for (const RigSet& set : rig.sets) {
-    if (set.stack.empty()) continue;
-    TensorInfo stack = tensors[set.outputs.front()];
-    stack.output = set.stack;
-    stack.shape.insert(stack.shape.begin(), std::ssize(set.outputs));
-    tensors.push_back(std::move(stack));
-  }
+  for (TensorSpec& spec : tensor_specs(rig)) tensors.push_back(std::move(spec.info));
   return tensors;
 }
 
-std::vector<int> outputs_in_tensor(const Rig& rig, std::string_view tensor) {
-  for (const RigSet& set : rig.sets) {
-    if (!set.stack.empty() && set.stack == tensor) return set.outputs;
-  }
-  return {rig.output_index(tensor)};
-}
+std::vector<int> outputs_in_tensor(const Rig& rig, std::string_view tensor) { return tensor_spec(rig, tensor).outputs; }
 
 Pose pose_of(const RigCamera& camera, const Calibration& calibration) {
   if (calibration.id == 0) return camera.model.pose;
