@@ -13,7 +13,9 @@ namespace {
 constexpr double kLargestFloat16 = 65504;
 
 double normalized(const Normalization& normalize, int channel, int byte) {
-  return (byte / normalize.divisor - normalize.mean[channel]) / normalize.std[channel];
+  const double scaled = byte / normalize.divisor, mean = normalize.mean[channel], deviation = normalize.std[channel];
+  if (!normalize.in_float32) return (scaled - mean) / deviation;
+  return (static_cast<float>(scaled) - static_cast<float>(mean)) / static_cast<float>(deviation);
 }
 
 // Rounds once, ties to even. `value` is within float16's range. Libraries convert from float, which rounds twice, and
@@ -65,7 +67,7 @@ void TensorFormat::check() const {
     refuse("layout {} halves chroma, so it needs an even width and height, not {}x{}", name_of(layout), size.width,
            size.height);
   }
-  if (dtype == DType::kUint8 && normalize != Normalization{}) {
+  if (dtype == DType::kUint8 && normalize != Normalization{.in_float32 = normalize.in_float32}) {
     refuse("uint8 cannot hold normalised values; choose dtype float32, float16 or int8");
   }
   if (!(quantize.scale > 0) || !std::isfinite(quantize.scale) || quantize.zero_point < -128 ||

@@ -29,6 +29,7 @@ struct Normalization {
   double divisor = 1;
   std::array<double, 3> mean = {0, 0, 0};
   std::array<double, 3> std = {1, 1, 1};
+  bool in_float32 = false;  // Each step is rounded to float32, as in torch and NumPy, and not only the result.
 
   bool operator==(const Normalization&) const = default;
 };

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "transforms/geometry/projection.h"
+#include "common/error.h"
 #include "transforms/geometry/trig.h"
 
 namespace camwarp {
@@ -61,15 +61,15 @@ std::vector<int32_t> nearest_positions32(int from, int to) {
 Resize make_exact_resize(std::span<const CameraModel> cameras, const View& view, const Sampling& sampling,
                          Size output_size) {
   check_sampling(cameras, view, sampling);
-  const Mat3 m = *make_projections(cameras, view, output_size, false)[0].homography();
-  const auto whole = [](double value) { return static_cast<int>(std::lround(value)); };
-  const Size scaled = {whole(cameras[0].size.width / m[0]), whole(cameras[0].size.height / m[4])};
+  if (cameras.size() != 1) refuse("a resize view belongs to one camera, not {}", cameras.size());
+  const Rect placed = place_image(view, cameras[0].size, output_size);
   return {.filter = filter_of(sampling.interpolation),
-          .scaled_size = scaled,
-          .shown = shown_part(cameras[0], scaled),
-          .offset_x = whole(0.5 - (m[2] + 0.5) / m[0]),
-          .offset_y = whole(0.5 - (m[5] + 0.5) / m[4]),
-          .rotation = rotation_of(0, output_size)};
+          .scaled_size = placed.size,
+          .shown = shown_part(cameras[0], placed.size),
+          .offset_x = placed.x,
+          .offset_y = placed.y,
+          .flip = view.flip,
+          .rotation = rotation_of(view.rotate_deg, output_size)};
 }
 
 void fill_nearest_reads(const Resize& resize, Size camera_size, GridMap& map) {

@@ -63,10 +63,9 @@ size_t bytes_without_taps(std::span<const PixelFormat> formats, const TensorForm
 std::optional<SeparableMap> make_separable_map(std::span<const CameraModel> cameras,
                                                std::span<const PixelFormat> formats, const View& view,
                                                const Sampling& sampling, const TensorFormat& format) {
-  if (view.type != ViewType::kResize || cameras.size() != 1 || cameras[0].crop || cameras[0].crop_circle) return {};
+  if (view.type != ViewType::kResize || view.rotate_deg != 0) return {};
+  if (cameras.size() != 1 || cameras[0].crop || cameras[0].crop_circle) return {};
   const std::vector<Projection> projections = make_projections(cameras, view, format.size, false);
-  const Mat3& m = *projections[0].homography();
-  if (m[1] != 0 || m[3] != 0) return {};
   const Sampling unblended = {sampling.interpolation};
   Map unused = {.formats = formats_of(cameras, formats)};
   SeparableMap map = {.format = unused.formats[0]};
@@ -171,7 +170,7 @@ std::vector<std::optional<CameraPoint>> to_camera_pixels(std::span<const CameraM
   const std::vector<Projection> projections = make_projections(cameras, view, size, false);
   std::vector<std::optional<CameraPoint>> points(output_pixels.size());
   for (size_t i = 0; i < points.size(); ++i) {
-    if (const auto sight = best_sight(projections, view_direction(view, size, output_pixels[i]))) {
+    if (const auto sight = clipped_sight(projections, view, size, output_pixels[i])) {
       points[i] = CameraPoint{sight->camera, sight->pixel};
     }
   }

@@ -72,7 +72,7 @@ struct CameraPoint {
 };
 
 // Takes points of an output of `size` back to the camera that is sampled there. Nothing where no camera sees the
-// point. With one camera the pixel may lie outside its image.
+// point; one that is up to a pixel outside an image is put on its edge. With one camera the pixel may lie farther out.
 std::vector<std::optional<CameraPoint>> to_camera_pixels(std::span<const CameraModel> cameras, const View& view,
                                                          Size size, std::span<const Vec2> output_pixels);
 
