@@ -29,22 +29,44 @@ std::string read_file(const std::filesystem::path& path, size_t max_bytes) {
   return content;
 }
 
-AtomicFile::AtomicFile(const std::filesystem::path& path) : path_(std::filesystem::absolute(path)) {
+void refuse_to_replace(const std::filesystem::path& out, std::span<const std::filesystem::path> inputs) {
   std::error_code error;
-  std::filesystem::create_directories(path_.parent_path(), error);
-  if (error) refuse("cannot make the folder {}: {}", path_.parent_path().string(), error.message());
+  // A folder in the path that is yet to be made, as in new/../photo.png, must not hide the file.
+  const std::filesystem::path target = std::filesystem::weakly_canonical(out, error);
+  if (!std::filesystem::is_regular_file(target, error)) return;
+  for (const std::filesystem::path& input : inputs) {
+    if (std::filesystem::equivalent(target, input, error)) {
+      refuse("writing {} would replace the input {}. Give --out another name.", out.string(), input.string());
+    }
+  }
+}
+
+void make_folder(const std::filesystem::path& folder) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error) refuse("cannot make the folder {}: {}", folder.string(), error.message());
+}
+
+AtomicFile::AtomicFile(const std::filesystem::path& path, FileOptions options)
+    : path_(std::filesystem::absolute(path)), partial_path_(path_) {
+  make_folder(path_.parent_path());
   // Renaming over a folder fails, and renaming over a device would replace it.
+  std::error_code error;
   if (const auto status = std::filesystem::status(path_, error); exists(status) && !is_regular_file(status)) {
     refuse("cannot write {}: it exists and is not a regular file", path_.string());
   }
-  static std::atomic<int> serial;
-  partial_path_ = path_.parent_path() / fmt::format(".{}.{}-{}.part", path_.filename().string(), ::getpid(), serial++);
-  fd_ = UniqueFd(::open(partial_path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0666));
+  if (!options.in_place) {
+    static std::atomic<int> serial;
+    partial_path_.replace_filename(fmt::format(".{}.{}-{}.part", path_.filename().string(), ::getpid(), serial++));
+  }
+  fd_ = UniqueFd(::open(partial_path_.c_str(),
+                        O_WRONLY | O_CREAT | (options.in_place ? O_EXCL : O_TRUNC) | O_NOFOLLOW | O_CLOEXEC,
+                        options.closed_to_others ? kClosedToOthers : 0666));
   if (!fd_) refuse("cannot write {}: {}", path_.string(), std::strerror(errno));
 }
 
 AtomicFile::~AtomicFile() {
-  if (fd_) ::unlink(partial_path_.c_str());
+  if (fd_ && (partial_path_ != path_ || size_ == 0)) ::unlink(partial_path_.c_str());
 }
 
 void AtomicFile::append(std::span<const uint8_t> bytes) {

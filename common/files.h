@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <algorithm>
 #include <cstdint>
 #include <filesystem>
@@ -14,11 +16,27 @@ namespace camwarp {
 // The whole file. Throws InputError if it cannot be read or is longer than `max_bytes`.
 std::string read_file(const std::filesystem::path& path, size_t max_bytes);
 
+// Throws InputError if `out` is one of `inputs`, under whatever name or link. Every command asks before it writes.
+void refuse_to_replace(const std::filesystem::path& out, std::span<const std::filesystem::path> inputs);
+
+// Makes the folder and its parents where they are missing. Throws InputError if it cannot.
+void make_folder(const std::filesystem::path& folder);
+
+// For open(), before the umask: owner and group only, as on the bus.
+inline constexpr mode_t kClosedToOthers = 0660;
+
+struct FileOptions {
+  bool closed_to_others = false;
+  // For what cannot be made again: the file is at its path from the start, keeps what it has if the writer is killed,
+  // and replaces no other.
+  bool in_place = false;
+};
+
 // A file that appears at its path, whole and synced, on commit(). Until then whatever is there stays untouched.
 class AtomicFile {
  public:
   // Makes missing parent folders. Throws InputError if the file cannot be created.
-  explicit AtomicFile(const std::filesystem::path& path);
+  explicit AtomicFile(const std::filesystem::path& path, FileOptions options = {});
   AtomicFile(AtomicFile&&) = default;
   ~AtomicFile();
 

@@ -2,9 +2,44 @@
 
 #include <CLI/CLI.hpp>
 
+#include <cmath>
+#include <limits>
+
 #include "common/error.h"
 
 namespace camwarp {
+namespace {
+
+// CLI::Range lets NaN through.
+CLI::Validator number_within(double lowest, double highest, const std::string& range) {
+  const auto check = [=](const std::string& text) {
+    const double value = std::strtod(text.c_str(), nullptr);
+    return value >= lowest && value <= highest ? "" : fmt::format("{} is not {}", text, range);
+  };
+  return {check, ""};
+}
+
+constexpr double kLargest = std::numeric_limits<double>::max();
+
+}  // namespace
+
+Flag Flag::within(double lowest, double highest) {
+  return Flag(option_->check(number_within(lowest, highest, fmt::format("from {} to {}", lowest, highest))));
+}
+
+Flag Flag::at_least(double lowest) {
+  return Flag(option_->check(number_within(lowest, kLargest, fmt::format("{} or more", lowest))));
+}
+
+Flag Flag::positive() { return Flag(option_->check(number_within(std::nextafter(0, 1), kLargest, "more than 0"))); }
+
+Flag Flag::one_of(std::span<const std::string_view> words) {
+  return Flag(option_->check(CLI::IsMember(std::vector<std::string>(words.begin(), words.end())).description("")));
+}
+
+Flag Flag::values(int count) { return Flag(option_->expected(count)); }
+Flag Flag::excludes(Flag other) { return Flag(option_->excludes(other.option_)); }
+Flag Flag::needs(Flag other) { return Flag(option_->needs(other.option_)); }
 
 Flags::Flags(const std::string& program, const std::string& summary)
     : app_(std::make_unique<CLI::App>(summary, program)) {
@@ -13,7 +48,7 @@ Flags::Flags(const std::string& program, const std::string& summary)
 
 Flags::~Flags() = default;
 
-void Flags::add(const std::string& name, const std::string& value_name, Target target, const std::string& help,
+Flag Flags::add(const std::string& name, const std::string& value_name, Target target, const std::string& help,
                 Need need) {
   CLI::Option* option = std::visit(
       [&]<typename T>(T* value) {
@@ -25,10 +60,11 @@ void Flags::add(const std::string& name, const std::string& value_name, Target t
       },
       target);
   if (std::holds_alternative<std::vector<double>*>(target)) option->delimiter(',');
-  option->required(need == Need::kRequired);
+  return Flag(option->required(need == Need::kRequired));
 }
 
 bool Flags::parse(int argc, const char* const* argv) {
+  if (app_->get_option_no_throw("--bus") == nullptr) app_->add_option("--bus")->group("");
   try {
     app_->parse(argc, argv);
     return true;

@@ -1,9 +1,17 @@
 #pragma once
 
+#include <nlohmann/json_fwd.hpp>
+
 #include <string>
 #include <string_view>
 
 namespace camwarp {
+
+// Keeps its keys in the order given. To make one, include <nlohmann/json.hpp>.
+using Json = nlohmann::ordered_json;
+
+// On one line. Bytes that are not UTF-8 become U+FFFD, and numbers that are not finite `null`.
+std::string json_text(const Json& json);
 
 // `text` as a JSON string, with its quotes. Bytes that are not UTF-8 become U+FFFD.
 std::string json_string(std::string_view text);

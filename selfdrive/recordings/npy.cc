@@ -54,8 +54,9 @@ std::string npy_header(std::string_view dtype, std::span<const int64_t> shape) {
 
 }  // namespace
 
-NpyWriter::NpyWriter(const std::filesystem::path& path, std::string_view dtype, std::span<const int64_t> frame_shape)
-    : file_(path), dtype_(dtype), shape_(1, 0), frame_bytes_(array_bytes(dtype, frame_shape)) {
+NpyWriter::NpyWriter(const std::filesystem::path& path, std::string_view dtype, std::span<const int64_t> frame_shape,
+                     FileOptions options)
+    : file_(path, options), dtype_(dtype), shape_(1, 0), frame_bytes_(array_bytes(dtype, frame_shape)) {
   for (const int64_t extent : frame_shape) shape_.push_back(extent);
   file_.append(npy_header(dtype_, shape_));
 }
@@ -66,8 +67,15 @@ void NpyWriter::append(std::span<const uint8_t> frame) {
   ++shape_.front();
 }
 
+void NpyWriter::drop_last() {
+  file_.cut_to(file_.size() - frame_bytes_);
+  --shape_.front();
+}
+
+void NpyWriter::update_header() { file_.overwrite(0, npy_header(dtype_, shape_)); }
+
 void NpyWriter::commit() {
-  file_.overwrite(0, npy_header(dtype_, shape_));
+  update_header();
   file_.commit();
 }
 

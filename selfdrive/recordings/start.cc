@@ -1,26 +1,6 @@
 #include "selfdrive/recordings/start.h"
 
-#include <charconv>
-#include <cmath>
-
-#include "common/clock.h"
-#include "common/error.h"
-
 namespace camwarp {
-
-Start Start::parse(const std::string& text) {
-  if (text.empty()) return {};
-  const auto read = [&](auto& value, size_t suffix) {
-    const char* end = text.data() + text.size() - suffix;
-    const auto [stop, error] = std::from_chars(text.data(), end, value);
-    return error == std::errc() && stop == end && value >= 0;
-  };
-  if (int64_t frame = 0; read(frame, 0)) return {.frame = frame};
-  if (double seconds = 0; text.ends_with('s') && read(seconds, 1) && seconds < 1e9) {
-    return {.time_ns = std::llround(seconds * kNsPerSecond)};
-  }
-  refuse("--start {} is neither a frame's index, such as 120, nor seconds, such as 6.5s", text);
-}
 
 bool StartFinder::reached(size_t stream, int64_t time_ns) {
   if (reached_) return true;

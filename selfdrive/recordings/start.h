@@ -10,13 +10,11 @@
 
 namespace camwarp {
 
-// Where --start points: to a frame's index or to a time after the first frame. The other is 0.
+// Where to begin: at a frame's index or at a time after the first frame. The other is 0.
 struct Start {
   int64_t frame = 0;
   int64_t time_ns = 0;
 
-  // From "120" or "6.5s"; "" is the beginning. Throws InputError for anything else.
-  static Start parse(const std::string& text);
   bool operator==(const Start&) const = default;
 };
 

@@ -1,13 +1,28 @@
 #pragma once
 
-#include <filesystem>
+#include <array>
+#include <cstdint>
 #include <map>
 #include <string>
 #include <vector>
 
-#include "selfdrive/recordings/cwlog/log_records.h"
-
 namespace camwarp {
+
+// Frames or tensors that were published and not recorded.
+struct LogGap {
+  std::string stream;
+  bool of_frames = false;
+  uint64_t count = 0;
+  std::string reason;
+
+  bool operator==(const LogGap&) const = default;
+};
+
+// "12 frames of road (slow disk)"
+std::string describe(const LogGap& gap);
+
+// "segment 3 is missing" or "segments 3 to 5 are missing".
+std::string missing_segments(int64_t first, int64_t last);
 
 // The frames of one camera, or the tensors of one output.
 struct StreamSummary {
@@ -15,12 +30,16 @@ struct StreamSummary {
   int64_t count = 0;
   uint64_t first_id = 0;
   uint64_t last_id = 0;
-  int64_t gaps = 0;      // Places where the ids jump ahead,
-  uint64_t skipped = 0;  // and how many they jump over.
+  int64_t gaps = 0;          // Places where the ids jump ahead,
+  uint64_t skipped = 0;      // and how many they jump over.
+  int64_t repeated_ids = 0;  // Frames with the id of the one before.
+  int64_t wraps = 0;         // Where the id ran over its bits.
   int64_t restarts = 0;
   double duration_s = 0;  // Without the time across restarts.
 
   void add(uint64_t stream_id, uint64_t id, int64_t time_ns);
+  // "1 gap (12 frames), 2 repeats, 1 wrap"; empty if the ids simply count up.
+  std::string id_faults() const;
 
  private:
   uint64_t last_stream_id_ = 0;
@@ -45,9 +64,5 @@ struct Summary {
   std::vector<LogGap> not_recorded;
   std::vector<std::string> problems;
 };
-
-// `path` is a camwarp log, a route as find_route() takes it, or one openpilot log file. Decodes no video or tensor.
-// Throws InputError if it is none of these.
-Summary summarize(const std::filesystem::path& path);
 
 }  // namespace camwarp

@@ -1,5 +1,13 @@
 #include "selfdrive/recordings/tensor_files.h"
 
+#include <nlohmann/json.hpp>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+#include <fstream>
+#include <set>
+
 #include "common/error.h"
 #include "common/hash.h"
 #include "common/json.h"
@@ -7,66 +15,139 @@
 namespace camwarp {
 namespace {
 
-std::string source_json(const TensorSource& source) {
-  return fmt::format(
-      R"({{"camera":{},"history":{},"frame_id":{},"capture_ns":{},"publish_ns":{},"calibration_id":{}}})",
-      json_string(source.camera), source.history, source.frame_id, source.capture_ns, source.publish_ns,
-      source.calibration_id);
+namespace fs = std::filesystem;
+
+Json tensor_json(const TensorInfo& info, std::span<const uint8_t> bytes) {
+  Json sources = Json::array(), missing_sources = Json::array(), calibrations = Json::array();
+  for (const TensorSource& source : info.sources) {
+    sources.push_back({{"camera", source.camera},
+                       {"history", source.history},
+                       {"frame_id", source.frame_id},
+                       {"capture_ns", source.capture_ns},
+                       {"end_ns", source.end_ns},
+                       {"publish_ns", source.publish_ns},
+                       {"calibration_id", source.calibration_id},
+                       {"frozen", source.frozen}});
+  }
+  for (const TensorSource& source : info.missing_sources) {
+    missing_sources.push_back(
+        {{"camera", source.camera}, {"history", source.history}, {"calibration_id", source.calibration_id}});
+  }
+  for (const Calibration& calibration : info.calibrations) {
+    calibrations.push_back({{"camera", calibration.camera},
+                            {"id", calibration.id},
+                            {"rpy_rad", calibration.rpy_rad},
+                            {"position_m", calibration.position_m ? Json(*calibration.position_m) : Json()}});
+  }
+  return {{"output", info.output},
+          {"shape", info.shape},
+          {"dtype", name_of(info.dtype)},
+          {"layout", info.layout},
+          {"hash", fmt::format("{:016x}", hash_bytes(bytes))},
+          {"set", info.set},
+          {"set_number", info.set_number},
+          {"skew_ns", info.skew_ns},
+          {"sequence", info.sequence},
+          {"publish_ns", info.publish_ns},
+          {"sources", std::move(sources)},
+          {"missing_cameras", info.missing_cameras},
+          {"missing_sources", std::move(missing_sources)},
+          {"calibrations", std::move(calibrations)}};
 }
 
-std::string calibration_json(const Calibration& calibration) {
-  return fmt::format(R"({{"camera":{},"id":{},"rpy_rad":{},"position_m":{}}})", json_string(calibration.camera),
-                     calibration.id, json_array(calibration.rpy_rad, json_number),
-                     calibration.position_m ? json_array(*calibration.position_m, json_number) : "null");
-}
+fs::path jsonl_of(fs::path npy) { return npy.replace_extension(".jsonl"); }
 
-std::string shape_json(std::span<const int64_t> shape) {
-  return json_array(shape, [](int64_t extent) { return std::to_string(extent); });
+// The first line of its metadata tells who wrote it.
+FoundFile examine(const fs::path& npy) {
+  constexpr std::streamsize kLongestLine = 4 << 20;
+  // An output's name has no dot, so one can only come before a part's number.
+  const std::string stem = npy.stem();
+  const size_t dot = stem.find('.');
+  const bool is_part = dot != stem.npos && stem.find_first_not_of("0123456789", dot + 1) == stem.npos;
+  FoundFile found{npy, is_part ? stem.substr(0, dot) : stem};
+
+  std::error_code error;
+  if (!fs::is_regular_file(jsonl_of(npy), error)) return found;
+  std::string line(std::min<uintmax_t>(fs::file_size(jsonl_of(npy), error), kLongestLine), '\0');
+  std::ifstream(jsonl_of(npy), std::ios::binary).read(line.data(), std::ssize(line));
+  Json first = Json::parse(line.substr(0, line.find('\n')), nullptr, false);
+  if (!first.is_object() || !first.contains("hash") || !first.contains("sources")) return found;
+  // Only tensors from a bus have been published, and of those, a log's name their recording.
+  const bool can_be_made_again = first["recording"].is_string() || first["publish_ns"] == 0;
+  found.origin = can_be_made_again ? FoundFile::Origin::kWarp : FoundFile::Origin::kCapture;
+  if (first["recording"].is_string()) found.recording = first["recording"].get<std::string>();
+  return found;
 }
 
 }  // namespace
 
-std::string tensor_json(const TensorInfo& info, std::span<const uint8_t> bytes) {
-  return fmt::format(R"({{"output":{},"shape":{},"dtype":"{}","layout":{},"hash":"{:016x}","set":{},"set_number":{},)"
-                     R"("skew_ns":{},"sequence":{},"publish_ns":{},"sources":{},"missing_cameras":{},)"
-                     R"("calibrations":{}}})",
-                     json_string(info.output), shape_json(info.shape), name_of(info.dtype), json_string(info.layout),
-                     hash_bytes(bytes), json_string(info.set), info.set_number, info.skew_ns, info.sequence,
-                     info.publish_ns, json_array(info.sources, source_json),
-                     json_array(info.missing_cameras, json_string), json_array(info.calibrations, calibration_json));
-}
+TensorFiles::TensorFiles(fs::path folder, std::string name, std::string recording, bool closed_to_others)
+    : folder_(std::move(folder)),
+      name_(std::move(name)),
+      recording_(std::move(recording)),
+      options_{.closed_to_others = closed_to_others} {}
 
-TensorFiles::TensorFiles(const std::filesystem::path& folder, const std::string& name)
-    : npy_path_(folder / (name + ".npy")), metadata_(folder / (name + ".jsonl")) {}
-
-bool TensorFiles::accepts(const TensorInfo& info) const {
-  return !tensors_ || (info.shape == shape_ && info.dtype == dtype_);
+TensorFiles TensorFiles::capture(const fs::path& folder, const std::string& name) {
+  make_folder(folder);
+  if (::access(folder.c_str(), W_OK) != 0) refuse("cannot write in {}: {}", folder.string(), std::strerror(errno));
+  for (const FoundFile& found : find_tensor_files(folder)) {
+    if (found.output != name) continue;
+    refuse("{} is there already, and a capture replaces nothing. Give --out another folder.", found.npy.string());
+  }
+  TensorFiles files(folder, name, "", true);
+  files.options_.in_place = true;
+  return files;
 }
 
 void TensorFiles::append(const TensorInfo& info, std::span<const uint8_t> bytes) {
-  if (!accepts(info)) {
-    refuse("output \"{}\" changed from {} {} to {} {} after {} tensors, and one .npy file cannot hold both",
-           info.output, name_of(dtype_), shape_json(shape_), name_of(info.dtype), shape_json(info.shape), count());
+  const TensorInfo* before = parts_.empty() ? nullptr : &parts_.back().first;
+  if (!before || info.shape != before->shape || info.dtype != before->dtype || info.layout != before->layout) {
+    const fs::path npy = folder_ / (before ? fmt::format("{}.{}.npy", name_, parts_.size()) : name_ + ".npy");
+    parts_.push_back(
+        {info, npy, NpyWriter(npy, name_of(info.dtype), info.shape, options_), AtomicFile(jsonl_of(npy), options_)});
   }
-  if (!tensors_) {
-    tensors_.emplace(npy_path_, name_of(info.dtype), info.shape);
-    shape_ = info.shape;
-    dtype_ = info.dtype;
-  }
-  const size_t whole_lines = metadata_.size();
-  metadata_.append(tensor_json(info, bytes) + '\n');
+  Part& part = parts_.back();
+  Json json = tensor_json(info, bytes);
+  if (!options_.in_place) json["recording"] = recording_;
+  const std::string line = json_text(json) + '\n';
+  part.tensors.append(bytes);
   try {
-    tensors_->append(bytes);
+    part.metadata.append(line);
   } catch (...) {
-    metadata_.cut_to(whole_lines);
+    part.tensors.drop_last();
     throw;
   }
+  if (options_.in_place) part.tensors.update_header();
 }
 
 void TensorFiles::commit() {
-  if (count() == 0) return;
-  tensors_->commit();
-  metadata_.commit();
+  for (Part& part : parts_) {
+    part.tensors.commit();
+    part.metadata.commit();
+  }
+}
+
+std::vector<SavedFile> TensorFiles::saved() const {
+  std::vector<SavedFile> files;
+  for (const Part& part : parts_) files.push_back({name_, part.npy, part.tensors.frames()});
+  return files;
+}
+
+std::vector<FoundFile> find_tensor_files(const fs::path& folder) {
+  std::set<fs::path> names;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
+       entry.increment(error)) {
+    fs::path file = entry->path();
+    if (file.extension() == ".npy" || file.extension() == ".jsonl") names.insert(file.replace_extension(".npy"));
+  }
+  std::vector<FoundFile> found;
+  for (const fs::path& npy : names) {
+    FoundFile file = examine(npy);
+    // Metadata of ours whose tensors have been deleted is in nobody's way.
+    if (file.origin == FoundFile::Origin::kUnknown || fs::exists(npy, error)) found.push_back(std::move(file));
+  }
+  return found;
 }
 
 }  // namespace camwarp

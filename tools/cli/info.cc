@@ -1,12 +1,14 @@
-#include <algorithm>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
+
 #include <numbers>
 
 #include "common/error.h"
 #include "common/flags.h"
 #include "common/json.h"
-#include "selfdrive/recordings/cwlog/log_window.h"
-#include "selfdrive/recordings/route/route_rig.h"
-#include "selfdrive/recordings/summary.h"
+#include "common/text.h"
+#include "selfdrive/recordings/play/open.h"
 #include "tools/cli/command.h"
 
 namespace camwarp {
@@ -14,22 +16,18 @@ namespace {
 
 constexpr const char* kSummary = "Summarise a log or a route: cameras, frames, gaps and calibrations";
 
-// Text from a file must not steer the terminal or forge a line.
 template <typename... Args>
 void print_line(fmt::format_string<Args...> format, Args&&... args) {
-  std::string line = fmt::format(format, std::forward<Args>(args)...);
-  std::ranges::replace_if(line, [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
-  fmt::print("{}\n", line);
+  fmt::print("{}\n", printable(fmt::format(format, std::forward<Args>(args)...)));
 }
 
 void print_streams(std::string_view kind, std::string_view unit, const std::map<std::string, StreamSummary>& streams) {
   for (const auto& [name, stream] : streams) {
-    std::string text = fmt::format("{}{}{} {}", stream.form, stream.form.empty() ? "" : ", ", stream.count, unit);
+    std::string text = fmt::format("{}{}{}", stream.form, stream.form.empty() ? "" : ", ", counted(stream.count, unit));
     if (stream.count > 0) {
       text += fmt::format(", frame ids {} to {}, {:.1f} s, ", stream.first_id, stream.last_id, stream.duration_s);
-      text += stream.gaps == 0 ? "no gaps" : fmt::format("{} gaps ({} frames)", stream.gaps, stream.skipped);
+      text += stream.id_faults().empty() ? "no gaps" : stream.id_faults();
     }
-    if (stream.restarts > 0) text += fmt::format(", {} restarts", stream.restarts);
     print_line("{} {}: {}", kind, name, text);
   }
 }
@@ -41,9 +39,9 @@ void print_text(const Summary& summary) {
     print_line("segments: {}, numbered {} to {}", summary.segments.size(), summary.segments.front(),
                summary.segments.back());
   }
-  print_streams("camera", "frames", summary.cameras);
+  print_streams("camera", "frame", summary.cameras);
   if (summary.cameras.empty()) print_line("cameras: no frames");
-  print_streams("output", "tensors", summary.outputs);
+  print_streams("output", "tensor", summary.outputs);
   for (const auto& [camera, calibration] : summary.calibrations) {
     const auto [roll, pitch, yaw] = calibration.last_rpy_rad;
     if (calibration.status.empty()) {
@@ -60,47 +58,58 @@ void print_text(const Summary& summary) {
   for (const std::string& problem : summary.problems) print_line("problem: {}", problem);
 }
 
-void print_json(const Summary& summary) {
-  const auto stream_json = [](const auto& entry) {
-    const StreamSummary& stream = entry.second;
-    return fmt::format(R"({{"name":{},"form":{},"count":{},"first_id":{},"last_id":{},"duration_s":{},"gaps":{},)"
-                       R"("skipped":{},"restarts":{}}})",
-                       json_string(entry.first), json_string(stream.form), stream.count, stream.first_id,
-                       stream.last_id, json_number(stream.duration_s), stream.gaps, stream.skipped, stream.restarts);
-  };
-  const auto calibration_json = [](const auto& entry) {
-    const CalibrationSummary& calibration = entry.second;
-    return fmt::format(R"({{"camera":{},"count":{},"{}":{}}})", json_string(entry.first), calibration.count,
-                       calibration.status.empty() ? "last_rpy_rad" : "last_openpilot_rpy",
-                       json_array(calibration.last_rpy_rad, json_number));
-  };
-  const auto gap_json = [](const LogGap& gap) {
-    return fmt::format(R"({{"stream":{},"of":"{}","count":{},"reason":{}}})", json_string(gap.stream),
-                       gap.of_frames ? "frames" : "tensors", gap.count, json_string(gap.reason));
-  };
-  fmt::print(R"({{"kind":{},"name":{},"from":{},"segments":{},"cameras":{},"outputs":{},"calibrations":{},)"
-             R"("not_recorded":{},"problems":{}}})"
-             "\n",
-             json_string(summary.kind), json_string(summary.name), json_string(summary.origin),
-             json_array(summary.segments, [](int number) { return std::to_string(number); }),
-             json_array(summary.cameras, stream_json), json_array(summary.outputs, stream_json),
-             json_array(summary.calibrations, calibration_json), json_array(summary.not_recorded, gap_json),
-             json_array(summary.problems, json_string));
+Json streams_json(const std::map<std::string, StreamSummary>& streams) {
+  Json list = Json::array();
+  for (const auto& [name, stream] : streams) {
+    list.push_back({{"name", name},
+                    {"form", stream.form},
+                    {"count", stream.count},
+                    {"first_id", stream.first_id},
+                    {"last_id", stream.last_id},
+                    {"duration_s", stream.duration_s},
+                    {"gaps", stream.gaps},
+                    {"skipped", stream.skipped},
+                    {"repeats", stream.repeated_ids},
+                    {"wraps", stream.wraps},
+                    {"restarts", stream.restarts}});
+  }
+  return list;
 }
 
-RigText rig_of(const std::string& path) {
-  if (is_log(path)) return rig_text(LogWindow(std::make_unique<LogReader>(path)).first_rig());
-  const RouteFiles route = find_route(path);
-  return fit_to_route({.device = logged_device(first_log(route))}, route);
+void print_json(const Summary& summary) {
+  Json calibrations = Json::array(), gaps = Json::array();
+  for (const auto& [camera, calibration] : summary.calibrations) {
+    calibrations.push_back(
+        {{"camera", camera},
+         {"count", calibration.count},
+         {calibration.status.empty() ? "last_rpy_rad" : "last_openpilot_rpy", calibration.last_rpy_rad}});
+  }
+  for (const LogGap& gap : summary.not_recorded) {
+    gaps.push_back({{"stream", gap.stream},
+                    {"of", gap.of_frames ? "frames" : "tensors"},
+                    {"count", gap.count},
+                    {"reason", gap.reason}});
+  }
+  const Json json = {{"kind", summary.kind},
+                     {"name", summary.name},
+                     {"from", summary.origin},
+                     {"segments", summary.segments},
+                     {"cameras", streams_json(summary.cameras)},
+                     {"outputs", streams_json(summary.outputs)},
+                     {"calibrations", calibrations},
+                     {"not_recorded", gaps},
+                     {"problems", summary.problems}};
+  fmt::print("{}\n", json_text(json));
 }
 
 void print_rig(const RigText& rig, const std::string& file) {
-  std::string names;
-  for (const auto& [name, content] : rig.files) names += fmt::format("{}{}", names.empty() ? "" : ", ", name);
+  std::vector<std::string> names;
+  for (const auto& [name, content] : rig.files) names.push_back(name);
   if (!file.empty() && !rig.files.contains(file)) {
-    refuse("the rig has no calibration file {}. It has: {}.", file, names.empty() ? "none" : names);
+    refuse("the rig has no calibration file {}. It has: {}{}.", file, fmt::join(names, ", "),
+           names.empty() ? "none" : "");
   }
-  if (file.empty() && !names.empty()) log_info("the rig needs {}; --rig-file NAME prints one", names);
+  if (file.empty() && !names.empty()) log_info("the rig needs {}; --rig-file NAME prints one", fmt::join(names, ", "));
   fmt::print("{}", file.empty() ? rig.yaml : rig.files.at(file));
 }
 
@@ -110,14 +119,15 @@ int run_info(int argc, char** argv) {
   Flags flags("camwarp info", kSummary);
   flags.add("LOG_OR_ROUTE", "", &path, "A camwarp log, or an openpilot route, segment or log file",
             Flags::Need::kRequired);
-  flags.add("--json", "", &json, "Print the summary as one JSON object");
-  flags.add("--rig", "", &rig, "Print its rig instead");
-  flags.add("--rig-file", "NAME", &rig_file, "Print one of that rig's calibration files instead");
+  const Flag json_flag = flags.add("--json", "", &json, "Print the summary as one JSON object");
+  const Flag rig_flag = flags.add("--rig", "", &rig, "Print its rig instead").excludes(json_flag);
+  flags.add("--rig-file", "NAME", &rig_file, "Print one of that rig's calibration files instead")
+      .excludes(json_flag)
+      .excludes(rig_flag);
   if (!flags.parse(argc, argv)) return 0;
-  if (int{json} + int{rig} + int{!rig_file.empty()} > 1) refuse("give one of --json, --rig and --rig-file");
 
   if (rig || !rig_file.empty()) {
-    print_rig(rig_of(path), rig_file);
+    print_rig(recorded_rig(path), rig_file);
   } else {
     (json ? print_json : print_text)(summarize(path));
   }

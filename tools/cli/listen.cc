@@ -1,3 +1,6 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <csignal>
 #include <cstdio>
@@ -8,6 +11,7 @@
 #include "common/flags.h"
 #include "common/log.h"
 #include "common/stop_signal.h"
+#include "common/text.h"
 #include "msgs/status.h"
 #include "msgs/tensors.h"
 #include "selfdrive/recordings/tensor_files.h"
@@ -76,15 +80,8 @@ std::optional<int64_t> latency_ns(const std::vector<Tensor>& tensors, int64_t no
   return newest_ns > 0 ? std::optional(now_ns - newest_ns) : std::nullopt;
 }
 
-template <typename Items>
-std::string join(const Items& items, std::string_view separator) {
-  std::string text;
-  for (const auto& item : items) text += fmt::format("{}{}", text.empty() ? "" : separator, item);
-  return text;
-}
-
 void say(const std::string& line) {
-  fmt::print("{}\n", line);
+  fmt::print("{}\n", printable(line));
   std::fflush(stdout);
 }
 
@@ -92,12 +89,12 @@ class Listener {
  public:
   explicit Listener(const Options& options)
       : options_(options),
-        name_(join(options.outputs, "+")),
+        name_(fmt::format("{}", fmt::join(options.outputs, "+"))),
         bus_(options.tcp.empty() ? std::optional(Bus(options.bus)) : std::nullopt),
         subscriber_(subscribe()) {
     if (bus_) daemon_.emplace(*bus_);
     if (options.out.empty()) return;
-    for (const std::string& output : options.outputs) files_.emplace_back(options.out, output);
+    for (const std::string& output : options.outputs) files_.push_back(TensorFiles::capture(options.out, output));
   }
 
   // What was received is kept even if something then goes wrong.
@@ -165,7 +162,8 @@ class Listener {
     for (size_t i = 0; i < tensors_.size(); ++i) {
       const TensorInfo& info = tensors_[i].info;
       if (total_.count() == 0) {
-        say(fmt::format("{}: {} {} {}", options_.outputs[i], join(info.shape, "x"), name_of(info.dtype), info.layout));
+        say(fmt::format("{}: {} {} {}", options_.outputs[i], fmt::join(info.shape, "x"), name_of(info.dtype),
+                        info.layout));
       }
       if (!files_.empty()) files_[i].append(info, tensors_[i].bytes);
     }
@@ -178,7 +176,7 @@ class Listener {
     if (rig == nullptr || !bus_->has_daemon()) return;
     for (const std::string& output : options_.outputs) {
       if (std::ranges::find(rig->tensor_streams, output) == rig->tensor_streams.end()) {
-        refuse("the daemon has no output \"{}\". It has: {}.", output, join(rig->tensor_streams, ", "));
+        refuse("the daemon has no output \"{}\". It has: {}.", output, fmt::join(rig->tensor_streams, ", "));
       }
     }
   }
@@ -208,9 +206,9 @@ class Listener {
     for (TensorFiles& files : files_) files.commit();
     uint64_t dropped = subscriber_.unpaired();
     for (const TensorSubscriber& member : subscriber_.members()) dropped += member.counts().dropped();
-    say(fmt::format("{}: {} tensors{}, {} dropped", name_, total_.count(), total_.describe(), dropped));
+    say(fmt::format("{}: {}{}, {} dropped", name_, counted(total_.count(), "tensor"), total_.describe(), dropped));
     for (const TensorFiles& files : files_) {
-      if (files.count() > 0) say(fmt::format("saved {}", files.npy_path().string()));
+      for (const SavedFile& file : files.saved()) say(fmt::format("saved {}", file.npy.string()));
     }
   }
 
@@ -233,18 +231,15 @@ int run(int argc, char** argv) {
   Flags flags("camwarp listen", kSummary);
   flags.add("--bus", "DIR", &options.bus, kBusHelp);
   flags.add("--output", "NAME", &options.outputs, "The output, or several of one set", Flags::Need::kRequired);
-  flags.add("--frames", "N", &options.frames, "Stop after N tensors (default: when a replay ends, or at Ctrl-C)");
+  flags.add("--frames", "N", &options.frames, "Stop after N tensors (default: when a replay ends, or at Ctrl-C)")
+      .at_least(1);
   flags.add("--out", "DIR", &options.out, "Save NAME.npy and NAME.jsonl here; a lossless replay then waits for each");
-  flags.add("--timeout", "SECONDS", &options.timeout_s, "Fail when no tensor has come for this long");
-  flags.add("--tcp", "HOST:PORT", &options.tcp, "Read from a `camwarp serve` instead of a bus");
-  flags.add("--server-key", "FILE.pub", &options.server_key, "With --tcp: the server's public key");
-  flags.add("--key", "FILE.key", &options.key, "With --tcp: this client's secret key");
+  flags.add("--timeout", "SECONDS", &options.timeout_s, "Fail when no tensor has come for this long").positive();
+  const Flag tcp = flags.add("--tcp", "HOST:PORT", &options.tcp, "Read from a `camwarp serve` instead of a bus");
+  flags.add("--server-key", "FILE.pub", &options.server_key, "With --tcp: the server's public key").needs(tcp);
+  flags.add("--key", "FILE.key", &options.key, "With --tcp: this client's secret key").needs(tcp);
   if (!flags.parse(argc, argv)) return 0;
 
-  if (options.frames && *options.frames < 1) refuse("--frames must be 1 or more");
-  if (options.timeout_s && !(*options.timeout_s > 0)) refuse("--timeout must be more than 0");
-  if (!options.tcp.empty() && !options.bus.empty()) refuse("give --bus or --tcp, not both");
-  if (options.tcp.empty() && !(options.key + options.server_key).empty()) refuse("keys are for --tcp");
   for (const std::string& output : options.outputs) {
     if (std::ranges::count(options.outputs, output) > 1) refuse("the output \"{}\" is named twice", output);
   }

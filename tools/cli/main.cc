@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstdio>
 #include <map>
 
@@ -13,12 +14,21 @@ std::map<std::string_view, const Command*>& commands() {
 }
 
 void print_usage(std::FILE* stream) {
-  fmt::print(stream, "Usage: camwarp COMMAND [OPTIONS]\n\n");
+  fmt::print(stream, "Usage: camwarp [--bus DIR] COMMAND [OPTIONS]\n\n");
   for (const auto& [name, command] : commands()) fmt::print(stream, "  {:<11}{}\n", name, command->summary);
   fmt::print(stream, "\n`camwarp COMMAND --help` lists a command's options.\n");
 }
 
+// `camwarp --bus DIR COMMAND` becomes `camwarp COMMAND --bus DIR`.
+void put_command_first(int argc, char** argv) {
+  const std::string_view first = argc > 1 ? argv[1] : "";
+  const int words = first == "--bus" ? 2 : first.starts_with("--bus=") ? 1 : 0;
+  if (words > 0 && argc <= 1 + words) refuse("give a directory and a command, as in `camwarp --bus DIR status`");
+  if (words > 0) std::rotate(argv + 1, argv + 1 + words, argv + 2 + words);
+}
+
 int dispatch(int argc, char** argv) {
+  put_command_first(argc, argv);
   const std::string_view word = argc > 1 ? argv[1] : "";
   if (word.empty()) {
     print_usage(stderr);

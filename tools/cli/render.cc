@@ -1,9 +1,9 @@
 #include "common/error.h"
 #include "common/files.h"
 #include "common/flags.h"
-#include "selfdrive/recordings/progress.h"
 #include "selfdrive/rig/rig.h"
 #include "tools/cli/command.h"
+#include "tools/cli/progress.h"
 #include "tools/media/png.h"
 #include "tools/media/scene.h"
 
@@ -42,10 +42,10 @@ int run(int argc, char** argv) {
     return 0;
   }
   AtomicFile file(out);
-  Progress progress("frames", frames);
+  Progress progress;
   for (int frame = 0; frame < frames; ++frame) {
     file.append(scene.nv12(frame / rate_hz, rig.cameras[source.cameras.front()].color));
-    progress.update(frame + 1);
+    progress.update({"frame", frame + 1, frames});
   }
   file.commit();
   return 0;

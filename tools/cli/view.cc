@@ -9,8 +9,9 @@
 #include "msgs/tensors.h"
 #include "selfdrive/pipeline/tensor_geometry.h"
 #include "selfdrive/pipeline/types.h"
-#include "selfdrive/recordings/recording.h"
+#include "selfdrive/recordings/play/open.h"
 #include "tools/cli/command.h"
+#include "tools/cli/input_flags.h"
 #include "tools/media/sheet.h"
 #include "transforms/backend.h"
 
@@ -137,16 +138,16 @@ void view_bus(const Bus& bus, const std::string& name, double timeout_s, const s
 }
 
 int run(int argc, char** argv) {
-  RecordingOptions options;
   std::string bus, name, out = "view.png";
   double timeout_s = 30;
   Flags flags("camwarp view", std::string(kSummary));
-  options.add_flags(flags);
+  InputFlags input(flags);
   flags.add("--bus", "DIR", &bus, "With no input, the running daemon's bus");
   flags.add("--timeout", "SECONDS", &timeout_s, "How long to wait on the bus (default 30)");
   flags.add("--output", "NAME", &name, "The output (default: the first)");
   flags.add("--out", "FILE", &out, "The PNG to write (default: view.png)");
   if (!flags.parse(argc, argv)) return 0;
+  const RecordingOptions options = input.options();
   if (!out.ends_with(".png") && !out.ends_with(".PNG")) refuse("the picture is a PNG, so --out must end in .png");
   if (!(timeout_s > 0 && timeout_s < 1e6)) refuse("--timeout must be above 0 and below 1000000 seconds");
 

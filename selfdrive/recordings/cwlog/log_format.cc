@@ -46,9 +46,7 @@ void encode_record(const Calibration& calibration, wire::LogRecord::Builder out)
 
 void encode_record(const LoggedFrame& frame, wire::LogRecord::Builder out) {
   wire::Frame::Builder content = out.initFrame();
-  content.setFrameId(frame.info.frame_id);
-  content.setCaptureNs(frame.info.capture_ns);
-  content.setIncomplete(frame.info.incomplete);
+  encode(frame.info, content);
   encode(frame.layout, content.initLayout());
   out.setSource(frame.source.c_str());
   encode_bus_fields(frame.info, out);
@@ -83,10 +81,10 @@ std::optional<LogRecord> decode_record(wire::LogRecord::Reader in, const LogBlob
       return decoded<Calibration>(in.getCalibration());
     case wire::LogRecord::FRAME: {
       const wire::Frame::Reader content = in.getFrame();
-      LoggedFrame frame{in.getSource().cStr(),
-                        {content.getFrameId(), checked_time(content.getCaptureNs()), content.getIncomplete()},
-                        decoded<FrameLayout>(content.getLayout()),
+      LoggedFrame frame{in.getSource().cStr(), decoded<FrameInfo>(content), decoded<FrameLayout>(content.getLayout()),
                         blob};
+      frame.info.capture_ns = checked_time(frame.info.capture_ns);
+      frame.info.end_ns = checked_time(frame.info.end_ns);
       frame.layout.check(kMaxFrameBytes);
       decode_bus_fields(in, frame.info);
       return frame;

@@ -9,7 +9,6 @@
 #include "common/error.h"
 #include "common/hash.h"
 #include "selfdrive/recordings/cwlog/log_format.h"
-#include "selfdrive/recordings/route/route_files.h"
 
 namespace camwarp {
 namespace {
@@ -61,6 +60,12 @@ LogReader::LogReader(const fs::path& path) : name_(path) {
 
 LogReader::LogReader(std::span<const uint8_t> segment)
     : name_("the log"), segments_{{name_, segment.size()}}, memory_(segment) {}
+
+std::vector<fs::path> LogReader::files() const {
+  std::vector<fs::path> files;
+  for (const Segment& segment : segments_) files.push_back(segment.path);
+  return files;
+}
 
 uint64_t LogReader::stored_bytes() const {
   uint64_t bytes = 0;

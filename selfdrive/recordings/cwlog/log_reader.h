@@ -7,7 +7,6 @@
 
 #include "common/fd.h"
 #include "selfdrive/recordings/cwlog/log_records.h"
-#include "selfdrive/recordings/picture.h"
 #include "selfdrive/recordings/problems.h"
 
 namespace camwarp {
@@ -34,6 +33,7 @@ class LogReader {
   const std::string& name() const { return name_; }
   // Of the segments begun so far.
   const std::vector<int>& segment_numbers() const { return numbers_; }
+  std::vector<std::filesystem::path> files() const;
   uint64_t stored_bytes() const;
   Problems& problems() { return problems_; }
   const Problems& problems() const { return problems_; }

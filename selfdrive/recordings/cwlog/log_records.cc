@@ -1,7 +1,5 @@
 #include "selfdrive/recordings/cwlog/log_records.h"
 
-#include <fmt/core.h>
-
 #include <utility>
 
 namespace camwarp {
@@ -27,10 +25,6 @@ void count_as_lost(const LogRecord& record, const std::string& reason, std::vect
     }
   }
   gaps.push_back(lost);
-}
-
-std::string describe(const LogGap& gap) {
-  return fmt::format("{} {} of {} ({})", gap.count, gap.of_frames ? "frames" : "tensors", gap.stream, gap.reason);
 }
 
 RigText rig_text(const RunningRig& rig) {

@@ -7,6 +7,7 @@
 
 #include "common/frame_layout.h"
 #include "msgs/messages.h"
+#include "selfdrive/recordings/summary.h"
 #include "selfdrive/rig/rig.h"
 
 namespace camwarp {
@@ -35,16 +36,6 @@ struct LoggedTensor {
   LogBlob blob;
 };
 
-// Frames or tensors that were published and not recorded.
-struct LogGap {
-  std::string stream;
-  bool of_frames = false;
-  uint64_t count = 0;
-  std::string reason;
-
-  bool operator==(const LogGap&) const = default;
-};
-
 using LogRecord = std::variant<RunningRig, Calibration, LoggedFrame, LoggedTensor, LogGap>;
 
 // Null for a record that has no bytes.
@@ -54,9 +45,6 @@ LogBlob* blob_of(LogRecord& record);
 // Counts `record` into `gaps`, which keeps one entry for each stream and reason. A gap keeps its own reason; a rig or
 // a calibration counts for nothing.
 void count_as_lost(const LogRecord& record, const std::string& reason, std::vector<LogGap>& gaps);
-
-// "12 frames of road (slow disk)"
-std::string describe(const LogGap& gap);
 
 RigText rig_text(const RunningRig& rig);
 

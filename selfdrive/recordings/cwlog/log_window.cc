@@ -50,12 +50,13 @@ void LogWindow::fill() {
 }
 
 void LogWindow::note(const TensorInfo& tensor) {
+  used_runs_.add(tensor.run_id, true);
   for (const Calibration& calibration : tensor.calibrations) {
     calibrations_.add({calibration.camera, calibration.id}, {calibration}).used = true;
     for (const TensorSource& source : tensor.sources) {
       if (source.history == 0 && source.camera == calibration.camera) {
         for (const bool from_bus : {true, false})
-          used_for_frame_.add(key_of(source.camera, source, from_bus), calibration);
+          used_for_frame_.add(key_of(source.camera, source, from_bus), {tensor.run_id, calibration});
       }
     }
   }
@@ -71,7 +72,7 @@ const Calibration* LogWindow::find_calibration(const std::string& camera, uint64
   return known != nullptr ? &known->calibration : nullptr;
 }
 
-const Calibration* LogWindow::calibration_used(const std::string& camera, const FrameInfo& frame) const {
+const FrameUse* LogWindow::use_of(const std::string& camera, const FrameInfo& frame) const {
   return used_for_frame_.find(key_of(camera, frame, frame.sequence != kNotFromBus));
 }
 

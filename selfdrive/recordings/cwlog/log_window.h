@@ -1,6 +1,8 @@
 #pragma once
 
+#include <deque>
 #include <map>
+#include <memory>
 #include <tuple>
 
 #include "selfdrive/recordings/cwlog/log_reader.h"
@@ -35,6 +37,11 @@ class RecentMap {
   std::deque<typename std::map<Key, Value>::iterator> order_;
 };
 
+struct FrameUse {
+  uint64_t run_id = 0;
+  Calibration calibration;
+};
+
 // A log's records in order, with what lies some way before and after each. The recorder reads its streams one by one,
 // so a tensor may be stored ahead of its own frame.
 class LogWindow {
@@ -53,9 +60,10 @@ class LogWindow {
   const LoggedFrame* find_frame(const std::string& source, const TensorSource& wanted) const;
   const Calibration* find_calibration(const std::string& camera, uint64_t id) const;
   // What the daemon warped this frame with, if a tensor tells.
-  const Calibration* calibration_used(const std::string& camera, const FrameInfo& frame) const;
+  const FrameUse* use_of(const std::string& camera, const FrameInfo& frame) const;
   // Whether a tensor was made with it.
   bool was_used(const Calibration& calibration) const;
+  bool was_used(const RunningRig& rig) const { return used_runs_.find(rig.run_id) != nullptr; }
 
  private:
   // A name, whether the frame came over the bus, and then its stream and sequence or else its id and capture time.
@@ -83,9 +91,10 @@ class LogWindow {
   std::unique_ptr<LogReader> reader_;
   RunningRig first_rig_;
   std::deque<LogRecord> upcoming_;
-  RecentMap<uint64_t, RunningRig> rigs_{64};
+  RecentMap<uint64_t, RunningRig> rigs_{kRecordsAhead};
+  RecentMap<uint64_t, bool> used_runs_{kRecordsAhead};
   RecentMap<FrameKey, LoggedFrame> frames_{kRecordsBehind};
-  RecentMap<FrameKey, Calibration> used_for_frame_{4 * kRecordsAhead};
+  RecentMap<FrameKey, FrameUse> used_for_frame_{4 * kRecordsAhead};
   RecentMap<CalibrationKey, KnownCalibration> calibrations_{kRecordsBehind};
 };
 

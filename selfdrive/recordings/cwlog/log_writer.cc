@@ -7,6 +7,7 @@
 #include <system_error>
 
 #include "common/error.h"
+#include "common/files.h"
 #include "common/hash.h"
 #include "common/log.h"
 #include "selfdrive/recordings/cwlog/log_format.h"
@@ -17,6 +18,9 @@ namespace {
 
 constexpr uint64_t kMaxChunkBytes = uint64_t{8} << 20;
 constexpr uint64_t kMaxSegmentBytes = uint64_t{1} << 30;
+constexpr uint64_t kNoCap = UINT64_MAX;
+// A capped log is cut into at least this many, so that deleting one loses little.
+constexpr uint64_t kFewestSegments = 8;
 constexpr size_t kMaxChunkRecords = 256;
 constexpr int64_t kSyncNs = 5 * kNsPerSecond;
 
@@ -33,11 +37,9 @@ std::span<const uint8_t> bytes_of(const Header& header) {
 }  // namespace
 
 LogWriter::LogWriter(std::filesystem::path folder, std::optional<uint64_t> max_bytes)
-    : folder_(std::move(folder)), max_bytes_(max_bytes.value_or(UINT64_MAX)) {
+    : folder_(std::move(folder)), max_bytes_(max_bytes.value_or(kNoCap)), room_bytes_(max_bytes_) {
   if (is_log(folder_)) refuse("{} already holds a log. Name a new folder.", folder_.string());
-  std::error_code error;
-  std::filesystem::create_directories(folder_, error);
-  if (error) refuse("cannot make the folder {}: {}", folder_.string(), error.message());
+  make_folder(folder_);
   try {
     open_segment();
   } catch (const WriteFailure& failure) {
@@ -64,7 +66,8 @@ void LogWriter::write(LogRecord record, std::span<const uint8_t> bytes, int64_t 
   if (LogBlob* blob = blob_of(record)) blob->stored_bytes = pack(bytes, payload_);
   if (records_.empty()) chunk_start_ns_ = now_ns;
   records_.push_back(std::move(record));
-  if (payload_.size() >= std::min(kMaxChunkBytes, max_bytes_ / 16) || records_.size() >= kMaxChunkRecords)
+  if (payload_.size() >= std::min(kMaxChunkBytes, room_bytes_ / kFewestSegments / 2) ||
+      records_.size() >= kMaxChunkRecords)
     flush(now_ns);
   tick(now_ns);
 }
@@ -84,8 +87,10 @@ void LogWriter::close(int64_t now_ns) {
 }
 
 void LogWriter::flush(int64_t now_ns) {
-  if (segment_start_ns_ && (now_ns - *segment_start_ns_ >= kSegmentNs ||
-                            segment_bytes_ + payload_.size() > std::min(kMaxSegmentBytes, max_bytes_ / 8))) {
+  measure_room();
+  if (segment_start_ns_ &&
+      (now_ns - *segment_start_ns_ >= kSegmentNs ||
+       segment_bytes_ + payload_.size() > std::min(kMaxSegmentBytes, room_bytes_ / kFewestSegments))) {
     close_segment(ChunkKind::kSegmentEnd);
   }
   std::vector<LogRecord> chunk;
@@ -125,21 +130,45 @@ void LogWriter::flush(int64_t now_ns) {
   }
 }
 
+void LogWriter::measure_room() {
+  if (max_bytes_ == kNoCap) return;
+  std::error_code error;
+  const uint64_t available = std::filesystem::space(folder_, error).available;
+  if (!error) room_bytes_ = std::min(max_bytes_, available + closed_bytes_ + segment_bytes_);
+}
+
 void LogWriter::make_room(uint64_t bytes) {
   // The segment's header, the chunk's, and that of the chunk that closes the segment.
   const uint64_t needed = segment_bytes_ + bytes + sizeof(SegmentHeader) + 2 * sizeof(ChunkHeader);
   if (needed > max_bytes_) throw WriteFailure("larger than the cap on disk use");
-  while (closed_bytes_ > max_bytes_ - needed) {
-    if (::unlink(closed_.front().path.c_str()) != 0 && errno != ENOENT) throw WriteFailure(std::strerror(errno));
-    closed_bytes_ -= closed_.front().bytes;
-    closed_.pop_front();
-    ++deleted_segments_;
+  while (closed_bytes_ > max_bytes_ - needed) delete_oldest();
+}
+
+void LogWriter::delete_oldest() {
+  if (::unlink(closed_.front().path.c_str()) != 0 && errno != ENOENT) throw WriteFailure(std::strerror(errno));
+  closed_bytes_ -= closed_.front().bytes;
+  closed_.pop_front();
+  ++deleted_segments_;
+}
+
+// Whether a write of `bytes` that failed is worth another try. Where deleting does not help, because others take the
+// room at once, the rest of the log is kept.
+bool LogWriter::made_room_after(int error, uint64_t bytes) {
+  constexpr uint64_t kSpareBytes = 8192;  // Files take whole blocks.
+  if ((error != ENOSPC && error != EDQUOT) || max_bytes_ == kNoCap || gave_way_in_vain_ || closed_.empty())
+    return false;
+  for (const uint64_t before = closed_bytes_; !closed_.empty() && before - closed_bytes_ < bytes + kSpareBytes;) {
+    delete_oldest();
   }
+  gave_way_in_vain_ = true;
+  return true;
 }
 
 void LogWriter::open_segment() {
-  fd_ = UniqueFd(::open(segment_path().c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-  if (!fd_) throw WriteFailure(std::strerror(errno));
+  while (!fd_) {
+    fd_ = UniqueFd(::open(segment_path().c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, kClosedToOthers));
+    if (const int error = errno; !fd_ && !made_room_after(error, 0)) throw WriteFailure(std::strerror(error));
+  }
   try {
     append({bytes_of(SegmentHeader{.number = number_})});
   } catch (const WriteFailure&) {
@@ -175,22 +204,24 @@ void LogWriter::append_chunk(ChunkKind kind, std::span<const uint8_t> index, std
 
 // All of the parts, or none.
 void LogWriter::append(std::initializer_list<std::span<const uint8_t>> parts) {
-  uint64_t end = segment_bytes_;
+  uint64_t end = segment_bytes_, bytes = 0;
+  for (const std::span<const uint8_t> part : parts) bytes += part.size();
   for (std::span<const uint8_t> part : parts) {
     while (!part.empty()) {
       const ssize_t count = ::pwrite(fd_.get(), part.data(), part.size(), static_cast<off_t>(end));
-      if (count < 0 && errno == EINTR) continue;
       if (count < 0) {
-        const std::string reason = std::strerror(errno);
+        const int error = errno;
+        if (error == EINTR || made_room_after(error, bytes)) continue;
         // If this fails too, the next chunk overwrites the torn one, and readers pass over what is left of it.
         [[maybe_unused]] const int result = ::ftruncate(fd_.get(), static_cast<off_t>(segment_bytes_));
-        throw WriteFailure(reason);
+        throw WriteFailure(std::strerror(error));
       }
       part = part.subspan(static_cast<size_t>(count));
       end += static_cast<uint64_t>(count);
     }
   }
   segment_bytes_ = end;
+  gave_way_in_vain_ = false;
 }
 
 void LogWriter::note_failure(const std::string& error) {

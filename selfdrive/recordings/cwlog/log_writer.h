@@ -21,8 +21,8 @@ class LogWriter {
   static constexpr int64_t kChunkNs = 500 * kNsPerMs;
   static constexpr int64_t kSegmentNs = 60 * kNsPerSecond;
 
-  // With `max_bytes`, its own oldest segments are deleted to stay within that. Throws InputError if `folder` cannot be
-  // written to or already holds a log.
+  // With `max_bytes`, its own oldest segments are deleted to stay within that, or within what the disk has room for.
+  // Throws InputError if `folder` cannot be written to or already holds a log.
   explicit LogWriter(std::filesystem::path folder, std::optional<uint64_t> max_bytes = std::nullopt);
 
   // The first record must be a rig. `bytes` are those of a frame or tensor; the writer fills in `blob` and `hash`.
@@ -48,13 +48,18 @@ class LogWriter {
   void open_segment();
   void close_segment(ChunkKind kind);
   void flush(int64_t now_ns);
+  void measure_room();
   void make_room(uint64_t bytes);
+  void delete_oldest();
+  bool made_room_after(int error, uint64_t bytes);
   void append(std::initializer_list<std::span<const uint8_t>> parts);
   void append_chunk(ChunkKind kind, std::span<const uint8_t> index, std::span<const uint8_t> payload);
   void note_failure(const std::string& error);
 
   std::filesystem::path folder_;
   uint64_t max_bytes_;
+  uint64_t room_bytes_;            // What the log can grow to: `max_bytes_`, or less on a disk that has less.
+  bool gave_way_in_vain_ = false;  // Segments were deleted for a full disk, and no write has succeeded since.
   std::deque<ClosedSegment> closed_;
   uint64_t closed_bytes_ = 0;
   uint64_t deleted_segments_ = 0;

@@ -8,17 +8,16 @@
 
 namespace camwarp {
 
-RebuiltTensors::RebuiltTensors(const RecordingOptions& options, std::string_view backend)
-    : recorded_(options), first_rig_(parse_rig(rig_text(recorded_.log().first_rig()))) {
-  if (recorded_.log().first_rig().frame_streams.empty()) {
+RebuiltTensors::RebuiltTensors(const RecordingOptions& options, std::string_view backend) : RecordedTensors(options) {
+  if (log_.first_rig().frame_streams.empty()) {
     refuse("{} holds no camera frames to rebuild its tensors from. Record with --with-frames.", options.path);
   }
-  backend_ = open_backend(first_rig_, backend).backend;
+  backend_ = open_backend(rig(), backend).backend;
 }
 
 bool RebuiltTensors::next(Tensor& tensor) {
   constexpr int64_t kMaxListed = 10;
-  while (std::optional<LoggedTensor> record = recorded_.next_record()) {
+  while (std::optional<LoggedTensor> record = next_record()) {
     tensor.info = std::move(record->info);
     Tally& tally = tallies_[tensor.info.output];
     if (!rebuild(tensor)) {
@@ -37,19 +36,12 @@ bool RebuiltTensors::next(Tensor& tensor) {
   return false;
 }
 
-bool RebuiltTensors::use_rig(uint64_t run_id) {
-  if (run_id == run_id_) return true;
-  const RunningRig* running = recorded_.log().find_rig(run_id);
-  if (running == nullptr) return false;
-  renderer_.reset();
-  rig_ = std::make_unique<Rig>(parse_rig(rig_text(*running)));
-  renderer_ = std::make_unique<TensorRenderer>(*rig_, *backend_);
-  run_id_ = run_id;
-  return true;
-}
-
 bool RebuiltTensors::rebuild(Tensor& tensor) {
-  if (!use_rig(tensor.info.run_id)) return false;
+  if (tensor.info.run_id != running_rig().run_id) return false;
+  if (renderer_rig_ != rig_) {
+    renderer_ = std::make_unique<TensorRenderer>(*rig_, *backend_);
+    renderer_rig_ = rig_;
+  }
   if (tensor.info.byte_count() > rig_->settings.memory_budget_bytes) {
     refuse("the log holds a tensor of {} bytes, which its rig cannot have made", tensor.info.byte_count());
   }
@@ -57,17 +49,14 @@ bool RebuiltTensors::rebuild(Tensor& tensor) {
   lent_.clear();
   return renderer_->render(
       tensor.info, [&](int source, const TensorSource& wanted) { return find_frame(source, wanted); },
-      [&](const TensorSource& wanted) {
-        return recorded_.log().find_calibration(wanted.camera, wanted.calibration_id);
-      },
+      [&](const TensorSource& wanted) { return log_.find_calibration(wanted.camera, wanted.calibration_id); },
       tensor.bytes);
 }
 
 const Frame* RebuiltTensors::find_frame(int source, const TensorSource& wanted) {
   constexpr size_t kMaxUnpackedBytes = size_t{128} << 20;
   constexpr size_t kMaxUnpackedFrames = 64;
-  LogWindow& log = recorded_.log();
-  const LoggedFrame* logged = log.find_frame(rig_->sources[static_cast<size_t>(source)].name, wanted);
+  const LoggedFrame* logged = log_.find_frame(rig_->sources[static_cast<size_t>(source)].name, wanted);
   if (logged == nullptr) return nullptr;
   if (std::exchange(lent_history_, wanted.history) != wanted.history) lent_.clear();
 
@@ -76,7 +65,7 @@ const Frame* RebuiltTensors::find_frame(int source, const TensorSource& wanted) 
   });
   if (found != unpacked_.end()) return &lent_.emplace_back(*found)->frame;
 
-  const std::optional<Frame> picture = log.reader().read(*logged);
+  const std::optional<Frame> picture = log_.reader().read(*logged);
   if (!picture) return nullptr;
   lent_.push_back(unpacked_.emplace_back(std::make_shared<UnpackedFrame>(UnpackedFrame{logged->blob, *picture})));
   unpacked_bytes_ += picture->buffer.bytes.size();

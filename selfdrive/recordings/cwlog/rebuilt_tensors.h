@@ -8,7 +8,7 @@
 namespace camwarp {
 
 // Makes each tensor of a log again, from the frames and calibrations that it names, and compares the hashes.
-class RebuiltTensors {
+class RebuiltTensors final : public RecordedTensors {
  public:
   struct Tally {
     int64_t matched = 0;
@@ -19,10 +19,10 @@ class RebuiltTensors {
   RebuiltTensors(const RecordingOptions& options, std::string_view backend);
 
   // The next tensor that could be rebuilt, whether it matched or not. False at the end.
-  [[nodiscard]] bool next(Tensor& tensor);
+  [[nodiscard]] bool next(Tensor& tensor) override;
+  std::string why_none() const override { return "none could be rebuilt"; }
 
   const std::map<std::string, Tally>& tallies() const { return tallies_; }
-  const Rig& first_rig() const { return first_rig_; }
   const Backend& backend() const { return *backend_; }
 
  private:
@@ -31,15 +31,11 @@ class RebuiltTensors {
     Frame frame;
   };
 
-  bool use_rig(uint64_t run_id);
   bool rebuild(Tensor& tensor);
   const Frame* find_frame(int source, const TensorSource& wanted);
 
-  RecordedTensors recorded_;
-  Rig first_rig_;
   std::unique_ptr<Backend> backend_;
-  std::optional<uint64_t> run_id_;
-  std::unique_ptr<Rig> rig_;
+  std::shared_ptr<const Rig> renderer_rig_;
   std::unique_ptr<TensorRenderer> renderer_;
   std::map<std::string, Tally> tallies_;
 

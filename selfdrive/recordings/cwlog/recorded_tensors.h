@@ -2,26 +2,37 @@
 
 #include <map>
 
-#include "msgs/tensors.h"
 #include "selfdrive/recordings/cwlog/log_window.h"
 #include "selfdrive/recordings/recording.h"
-#include "selfdrive/recordings/start.h"
+#include "selfdrive/recordings/tensor_reader.h"
 
 namespace camwarp {
 
 // The tensors that a log holds, which are the very ones that the daemon published.
-class RecordedTensors {
+class RecordedTensors : public TensorReader {
  public:
   // Uses `path`, and `start` and `frames`, which here count the tensors of each output. Throws InputError for the
   // options that only frames can obey.
   explicit RecordedTensors(const RecordingOptions& options);
 
-  // False at the end. Damaged tensors are reported and passed over.
-  [[nodiscard]] bool next(Tensor& tensor);
-  // The same without reading the bytes.
+  // Damaged tensors are reported and passed over.
+  [[nodiscard]] bool next(Tensor& tensor) override;
+  const Rig& rig() const override { return *rig_; }
+  bool rig_may_change() const override { return true; }
+  std::vector<std::filesystem::path> files() const override { return log_.reader().files(); }
+  const Problems& problems() const override { return log_.reader().problems(); }
+  Headway headway() const override { return {"tensor", count_}; }
+  std::string why_none() const override { return "the log holds none in that range"; }
+
+  // What rig() was made from.
+  const RunningRig& running_rig() const { return running_; }
+
+ protected:
+  // next() without reading the bytes.
   std::optional<LoggedTensor> next_record();
 
-  LogWindow& log() { return log_; }
+  LogWindow log_;
+  std::shared_ptr<const Rig> rig_;
 
  private:
   struct Output {
@@ -30,18 +41,16 @@ class RecordedTensors {
   };
 
   bool is_done() const;
+  void follow(const RunningRig& running);
 
-  LogWindow log_;
+  RunningRig running_;
+  std::stop_token stop_;
   StartFinder start_;
   WholeSets sets_;
   int64_t max_count_;
   std::map<std::string, Output> outputs_;
   uint64_t unrecorded_ = 0;
-  bool rig_changed_ = false;
-  bool change_reported_ = false;
+  int64_t count_ = 0;
 };
-
-// Whether `path` is a camwarp log that was recorded without --with-frames.
-bool is_log_without_frames(const std::string& path);
 
 }  // namespace camwarp

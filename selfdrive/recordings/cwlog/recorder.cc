@@ -6,14 +6,13 @@
 #include <future>
 
 #include "common/log.h"
-#include "common/stop_signal.h"
+#include "common/text.h"
 #include "msgs/frames.h"
 #include "msgs/status.h"
 #include "msgs/tensors.h"
 #include "selfdrive/recordings/cwlog/log_queue.h"
-#include "selfdrive/recordings/cwlog/recorder_mark.h"
 #include "selfdrive/recordings/picture.h"
-#include "selfdrive/recordings/progress.h"
+#include "selfdrive/recordings/recording.h"
 #include "selfdrive/sources/openpilot/vision_feed.h"
 
 namespace camwarp {
@@ -44,14 +43,13 @@ struct VisionStreamFeed {
 class BusReader {
  public:
   BusReader(const Bus& bus, const RecorderOptions& options, LogQueue& queue)
-      : bus_(bus), options_(options), queue_(queue), starting_(mark_recorder_starting(bus)), status_(bus) {}
+      : bus_(bus), options_(options), queue_(queue), status_(bus, StatusSubscriber::Role::kAwaited) {}
 
   void run() {
     if (!bus_.has_daemon()) log_info("waiting for a daemon on {}", bus_.directory().string());
-    Progress progress("tensors", std::nullopt);
-    while (!stop_signalled() && !is_done() && !queue_.finished()) {
+    while (!options_.stop.stop_requested() && !is_done() && !queue_.finished()) {
       if (!take_round(true)) wait();
-      if (tensor_count_ > 0) progress.update(tensor_count_);
+      if (tensor_count_ > 0 && options_.on_headway) options_.on_headway({"tensor", tensor_count_});
     }
     // The frames of the last tensors may not have been read yet.
     for (int round = 0; round < kMaxSlots && take_round(false); ++round) {
@@ -120,9 +118,10 @@ class BusReader {
       }
     }
     if (options_.with_frames) follow_vision_streams(rig);
-    log_info("recording {} outputs and {} cameras of {}", tensors_.size(), rig.frame_streams.size(), rig.file.name);
+    log_info("recording {} and {} of {}", counted(tensors_.size(), "output"),
+             counted(rig.frame_streams.size(), "camera"), rig.file.name);
     queue_.push({std::move(rig)});
-    starting_ = {};
+    status_.say_ready();
     start_ns_ = start_ns_.value_or(boottime_ns());
   }
 
@@ -168,7 +167,7 @@ class BusReader {
 
   void queue_frame(const std::string& name, const Frame& frame) {
     // Padding is left out: it may hold anything, and no tensor depends on it.
-    const FrameLayout packed = FrameLayout::packed(frame.layout.size, frame.layout.format);
+    const FrameLayout packed = without_padding(frame.layout);
     std::vector<uint8_t> bytes(packed.end());
     {
       const DmaBufRead reading(frame.buffer.dma_buf_fd);
@@ -197,7 +196,6 @@ class BusReader {
   const Bus& bus_;
   const RecorderOptions& options_;
   LogQueue& queue_;
-  UniqueFd starting_;
   StatusSubscriber status_;
   std::map<std::string, Stream<FrameSubscriber>> frames_;
   std::map<std::string, Stream<VisionStreamFeed>> vision_;

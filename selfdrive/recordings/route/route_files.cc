@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <iterator>
 #include <map>
 #include <optional>
 #include <span>
@@ -54,7 +55,7 @@ size_t place_in(std::span<const std::string_view> kinds, std::string_view kind) 
   return static_cast<size_t>(std::ranges::find(kinds, kind) - kinds.begin());
 }
 
-bool is_route_file(std::string_view kind) {
+bool is_route_kind(std::string_view kind) {
   return place_in(kLogFiles, kind) < kLogFiles.size() || place_in(kRouteVideoFiles, kind) < kRouteVideoFiles.size();
 }
 
@@ -75,7 +76,7 @@ template <typename Wanted>
 std::map<std::string, std::map<int, RouteSegment>> gather(const fs::path& folder, Wanted wanted) {
   std::map<std::string, std::map<int, RouteSegment>> routes;
   const auto add = [&](const SegmentName& name, const fs::path& file, std::string_view kind) {
-    if (!is_route_file(kind)) return;
+    if (!is_route_kind(kind)) return;
     RouteSegment& segment = routes[name.route][name.number];
     segment.number = name.number;
     if (const size_t video = place_in(kRouteVideoFiles, kind); video < segment.videos.size()) {
@@ -112,6 +113,15 @@ bool RouteFiles::has(openpilot::Video kind) const {
   return std::ranges::any_of(segments, [&](const RouteSegment& segment) { return !segment.video(kind).empty(); });
 }
 
+std::vector<fs::path> RouteFiles::files() const {
+  std::vector<fs::path> all;
+  for (const RouteSegment& segment : segments) {
+    all.insert(all.end(), segment.logs.begin(), segment.logs.end());
+    std::ranges::remove_copy(segment.videos, std::back_inserter(all), fs::path());
+  }
+  return all;
+}
+
 RouteFiles find_route(const fs::path& path) {
   std::error_code error;
   const fs::file_status status = fs::status(path, error);
@@ -119,7 +129,7 @@ RouteFiles find_route(const fs::path& path) {
   const fs::path folder = is_directory(status) ? path : path.has_parent_path() ? path.parent_path() : ".";
   const std::string name = path.filename();
   const FileName file = parse_file_name(path);
-  if (exists(status) && !is_directory(status) && !is_route_file(file.kind)) {
+  if (exists(status) && !is_directory(status) && !is_route_kind(file.kind)) {
     refuse(
         "{} is neither a camwarp log nor a file of an openpilot route. For video, give --config RIG --input CAMERA={}.",
         path.string(), path.string());
@@ -149,9 +159,6 @@ RouteFiles find_route(const fs::path& path) {
   return route;
 }
 
-std::string missing_segments(int64_t first, int64_t last) {
-  return first == last ? fmt::format("segment {} is missing", first)
-                       : fmt::format("segments {} to {} are missing", first, last);
-}
+bool is_route_file(const fs::path& file) { return is_route_kind(parse_file_name(file).kind); }
 
 }  // namespace camwarp

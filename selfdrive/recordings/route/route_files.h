@@ -29,6 +29,7 @@ struct RouteFiles {
   std::vector<RouteSegment> segments;  // Rising; never empty.
 
   bool has(openpilot::Video kind) const;
+  std::vector<std::filesystem::path> files() const;
 };
 
 // `path` is a segment's folder or one of its files; a folder that holds one route, as segment folders or as flat
@@ -36,7 +37,7 @@ struct RouteFiles {
 // that gives no route, or several.
 RouteFiles find_route(const std::filesystem::path& path);
 
-// "segment 3 is missing" or "segments 3 to 5 are missing".
-std::string missing_segments(int64_t first, int64_t last);
+// By its name: a log or a video of some segment.
+bool is_route_file(const std::filesystem::path& file);
 
 }  // namespace camwarp

@@ -4,9 +4,11 @@
 
 #include "common/clock.h"
 #include "common/error.h"
+#include "common/text.h"
 #include "selfdrive/pipeline/types.h"
-#include "selfdrive/recordings/recording_kinds.h"
+#include "selfdrive/recordings/route/route.h"
 #include "selfdrive/recordings/route/route_rig.h"
+#include "selfdrive/recordings/video/file_recording.h"
 
 namespace camwarp {
 namespace {
@@ -60,10 +62,11 @@ class RouteRecording final : public Recording {
       start_segment_ = static_cast<size_t>(found - route_.segments.begin());
       end_ = start_segment_ + 1;
     }
-    if (const Start start = Start::parse(options.start); start != Start{}) find_start(start);
+    if (options.start != Start{}) find_start(options.start);
     if (start_segment_ > 0 || start_ns_ != kAtOnce) find_warm_up();
     // Now, so that video of the wrong size is refused before anything has started.
     open_next_segment();
+    find_first_calibration();
     expected_frames_ = count_frames();
   }
 
@@ -73,6 +76,7 @@ class RouteRecording final : public Recording {
     for (const Track& track : tracks_) sources.push_back(track.source);
     return sources;
   }
+  std::vector<std::filesystem::path> files() const override { return route_.files(); }
   std::optional<int64_t> expected_frames() const override { return expected_frames_; }
   int64_t period_ns() const override { return kPeriodNs; }
   const Problems& problems() const override { return problems_; }
@@ -148,7 +152,7 @@ class RouteRecording final : public Recording {
         ++frames;
       }
     }
-    refuse("--start lies past the end: there are {} frames", frames);
+    refuse("--start lies past the end, which comes after {}", counted(frames, "frame"));
   }
 
   // Goes back to the segment in which the warm-up begins, and on from there to the calibration then in force.
@@ -165,6 +169,13 @@ class RouteRecording final : public Recording {
       if (!log.calibrations.empty() && log.calibrations.front().log_ns <= skip_before_ns_) break;
       log = read_segment_log(route_.segments[segment - 1]);
       pending_.insert(pending_.begin(), log.calibrations.begin(), log.calibrations.end());
+    }
+  }
+
+  void find_first_calibration() {
+    for (size_t segment = next_segment_; pending_.empty() && segment < route_.segments.size(); ++segment) {
+      const OpenpilotLog log = read_segment_log(route_.segments[segment]);
+      if (!log.calibrations.empty()) pending_.push_back(log.calibrations.front());
     }
   }
 
@@ -218,6 +229,7 @@ class RouteRecording final : public Recording {
       problems_.report("{} is left out: no log gives the times of its frames", file);
       return nullptr;
     }
+    check_ids(file, index);
     const auto first =
         std::ranges::find_if(index, [&](const auto& entry) { return entry.capture_ns >= skip_before_ns_; });
     if (first == index.end()) return nullptr;
@@ -232,6 +244,12 @@ class RouteRecording final : public Recording {
       problems_.report("{}", error.what());
       return nullptr;
     }
+  }
+
+  void check_ids(const std::string& file, const std::vector<openpilot::EncodeIndex>& index) {
+    StreamSummary ids;
+    for (const openpilot::EncodeIndex& entry : index) ids.add(kOnlyStream, entry.frame_id, entry.capture_ns);
+    if (!ids.id_faults().empty()) problems_.report("{}: its logged frame ids have {}", file, ids.id_faults());
   }
 
   std::optional<Frame> decode(Track& track) {
@@ -275,7 +293,7 @@ class RouteRecording final : public Recording {
     track.video.reset();
     const std::string file = route_.segments[segment_].video(track.kind);
     if (track.unindexed > 0) {
-      problems_.report("{}: {} frames are left out, because the log does not give their times", file, track.unindexed);
+      problems_.report("{}: left out {}, to which the log gives no time", file, counted(track.unindexed, "frame"));
     }
     if (const int64_t logged = int64_t{log_.index(track.kind).back().position} + 1; track.next_position < logged) {
       problems_.report("{} ends after {} of the {} frames that the log lists", file, track.next_position, logged);
@@ -301,6 +319,9 @@ class RouteRecording final : public Recording {
     group_start_ns_ = capture_ns;
     std::optional<TimedCalibration> latest;
     for (; !pending_.empty() && pending_.front().log_ns <= capture_ns; pending_.pop_front()) latest = pending_.front();
+    // The camera was mounted no differently before the first was logged.
+    const bool is_first = !std::exchange(calibrated_, true);
+    if (!latest && is_first && !pending_.empty()) latest = pending_.front();
     if (!latest) return;
     for (const Track& track : tracks_) {
       const RigSource& source = rig_.sources[static_cast<size_t>(track.source)];
@@ -310,7 +331,7 @@ class RouteRecording final : public Recording {
             openpilot_calibration(rig_.cameras[static_cast<size_t>(camera)].name, latest->calibration.rpy_rad);
         // In microseconds, so that it stays exact as a JSON number.
         calibration.id = static_cast<uint64_t>(std::max<int64_t>(latest->log_ns / 1000, 1));
-        calibration.from_capture_ns = latest->log_ns;
+        calibration.from_capture_ns = is_first ? kAtOnce : latest->log_ns;
         ready_.emplace_back(std::move(calibration));
       }
     }
@@ -332,6 +353,7 @@ class RouteRecording final : public Recording {
   int64_t group_start_ns_ = -kPeriodNs;  // Of the frames, one of each camera, that were taken together.
   int64_t expected_frames_ = 0;
   bool any_frame_ = false;
+  bool calibrated_ = false;
 
   OpenpilotLog log_;
   std::future<OpenpilotLog> next_log_;

@@ -1,6 +1,7 @@
 #include "selfdrive/recordings/route/route_rig.h"
 
 #include "common/error.h"
+#include "selfdrive/recordings/route/route.h"
 #include "selfdrive/recordings/video/video.h"
 
 namespace camwarp {
@@ -58,6 +59,11 @@ OpenpilotLog first_log(const RouteFiles& route) {
            route.name, best.damage);
   }
   return best;
+}
+
+RigText rig_of_route(const std::filesystem::path& path) {
+  const RouteFiles route = find_route(path);
+  return fit_to_route({.device = logged_device(first_log(route))}, route);
 }
 
 }  // namespace camwarp

@@ -1,9 +1,9 @@
+#include "selfdrive/recordings/video/file_recording.h"
+
 #include <algorithm>
 #include <atomic>
 
 #include "common/error.h"
-#include "common/stop_signal.h"
-#include "selfdrive/recordings/recording_kinds.h"
 
 namespace camwarp {
 namespace {
@@ -13,20 +13,18 @@ struct NamedInput {
   std::string file;
 };
 
-NamedInput parse_input(const Rig& rig, const std::string& text) {
-  const size_t equals = text.find('=');
-  const std::string name = text.substr(0, equals);
-  // A URL or a path may hold an equals sign of its own.
-  if (equals == std::string::npos || name.find_first_of("/:.") != std::string::npos) {
+NamedInput parse_input(const Rig& rig, const Input& input) {
+  const std::string &name = input.camera, &text = input.files.front();
+  if (input.files.size() > 1) refuse("camera \"{}\" has two inputs; give one", name);
+  if (name.empty()) {
     if (rig.sources.size() == 1) return {0, text};
     refuse("--input {} does not say whose frames these are. Write it as {}={}.", text, rig.sources.front().name, text);
   }
-  if (equals + 1 == text.size()) refuse("--input {} names no file", text);
   if (const int camera = rig.find_camera(name); camera >= 0 && rig.find_source(name) < 0) {
     const std::string& source = rig.sources[static_cast<size_t>(rig.cameras[static_cast<size_t>(camera)].source)].name;
     refuse("camera \"{}\" is a tile of \"{}\". Give the whole frames, as --input {}=FILE.", name, source, source);
   }
-  return {rig.source_index(name), text.substr(equals + 1)};
+  return {rig.source_index(name), text};
 }
 
 // One file for each source, all beginning at time 0, merged by time.
@@ -34,7 +32,7 @@ class FileRecording final : public Recording {
  public:
   FileRecording(Rig rig, const RecordingOptions& options) : rig_(std::move(rig)) {
     std::vector<NamedInput> inputs;
-    for (const std::string& text : options.inputs) {
+    for (const Input& text : options.inputs) {
       NamedInput input = parse_input(rig_, text);
       for (const NamedInput& earlier : inputs) {
         if (earlier.source == input.source) {
@@ -49,7 +47,8 @@ class FileRecording final : public Recording {
     std::ranges::sort(inputs, {}, &NamedInput::source);
     for (const NamedInput& input : inputs) {
       VideoOptions video = video_options(rig_, input.source, options);
-      video.stopped = [this] { return cancelled_ || stop_signalled(); };
+      video.stopped = [this, stop = options.stop] { return cancelled_ || stop.stop_requested(); };
+      files_.emplace_back(input.file == "-" ? "/dev/stdin" : input.file);
       Track& track = tracks_.emplace_back(Track{input.source, open_video(input.file, video, problems_)});
       const std::optional<int64_t> count = track.video->frame_count();
       expected_frames_ = count && expected_frames_ ? std::optional(*expected_frames_ + *count) : std::nullopt;
@@ -62,6 +61,7 @@ class FileRecording final : public Recording {
     for (const Track& track : tracks_) sources.push_back(track.source);
     return sources;
   }
+  std::vector<std::filesystem::path> files() const override { return files_; }
   std::optional<int64_t> expected_frames() const override { return expected_frames_; }
   int64_t period_ns() const override { return tracks_.front().video->period_ns(); }
   bool is_live() const override {
@@ -96,6 +96,7 @@ class FileRecording final : public Recording {
   };
 
   Rig rig_;
+  std::vector<std::filesystem::path> files_;
   Problems problems_;
   std::atomic<bool> cancelled_ = false;
   std::optional<int64_t> expected_frames_ = 0;
@@ -104,8 +105,20 @@ class FileRecording final : public Recording {
 
 }  // namespace
 
+VideoOptions video_options(const Rig& rig, int source, const RecordingOptions& options) {
+  const RigSource& stream = rig.sources[static_cast<size_t>(source)];
+  const RigCamera& camera = rig.cameras[static_cast<size_t>(stream.cameras.front())];
+  return {.camera = stream.name,
+          .size = stream.size,
+          .raw_format = stream.format,
+          .color = camera.color,
+          .chroma_siting = camera.model.chroma_siting,
+          .scale = options.scale,
+          .rate_hz = options.rate_hz};
+}
+
 std::unique_ptr<Recording> open_file_recording(const RecordingOptions& options) {
-  std::optional<Rig> rig = given_rig(options);
+  std::optional<Rig> rig = options.given_rig();
   if (!rig) refuse("--input needs a rig that describes the camera. Add --config RIG.");
   return std::make_unique<FileRecording>(std::move(*rig), options);
 }

@@ -5,6 +5,7 @@
 #include "selfdrive/recordings/cwlog/log_reader.h"
 #include "selfdrive/recordings/cwlog/log_writer.h"
 #include "selfdrive/recordings/cwlog/rebuilt_tensors.h"
+#include "selfdrive/recordings/picture.h"
 
 namespace camwarp {
 namespace {

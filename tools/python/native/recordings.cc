@@ -1,12 +1,10 @@
-#include <map>
+#include <cmath>
 
 #include "common/error.h"
-#include "selfdrive/pipeline/pipeline.h"
 #include "selfdrive/recordings/cwlog/log_reader.h"
-#include "selfdrive/recordings/cwlog/recorded_tensors.h"
-#include "selfdrive/recordings/offline_run.h"
+#include "selfdrive/recordings/play/open.h"
 #include "selfdrive/recordings/route/route_files.h"
-#include "selfdrive/recordings/tensor_files.h"
+#include "selfdrive/recordings/save_tensors.h"
 #include "tools/python/native/bindings.h"
 
 namespace camwarp::python {
@@ -18,33 +16,32 @@ class Reader {
   Reader(const nb::bytes& path, const std::vector<nb::bytes>& inputs, const Rig* rig, const std::string& config,
          bool scale, std::optional<double> rate_hz, std::optional<int64_t> segment, const std::string& start,
          std::optional<int64_t> frames, bool recorded) {
-    RecordingOptions options{.path = to_string(path),
-                             .config = config,
-                             .rig = rig ? std::optional(*rig) : std::nullopt,
-                             .scale = scale,
-                             .rate_hz = rate_hz,
-                             .segment = segment,
-                             .start = start,
-                             .frames = frames};
-    for (const nb::bytes& input : inputs) options.inputs.push_back(to_string(input));
+    options_ = {.path = to_string(path),
+                .config = config,
+                .rig = rig ? std::optional(*rig) : std::nullopt,
+                .scale = scale,
+                .rate_hz = rate_hz,
+                .segment = segment,
+                .frames = frames};
+    if (start.ends_with('s')) options_.start.time_ns = std::llround(std::stod(start) * 1e9);
+    if (!start.empty() && !start.ends_with('s')) options_.start.frame = std::stoll(start);
+    for (const nb::bytes& input : inputs) {
+      const std::string text = to_string(input);
+      options_.inputs.push_back({text.substr(0, text.find('=')), {text.substr(text.find('=') + 1)}});
+    }
 
     const nb::gil_scoped_release unlocked;
-    options.check();
-    if (recorded || (!rig && config.empty() && is_log_without_frames(options.path))) {
-      rig_ = parse_rig(rig_text(recorded_.emplace(options).log().first_rig()));
-    } else {
-      rig_ = run_.emplace(open_recording(options)).recording().rig();
-    }
+    tensors_ = open_tensors(options_, recorded);
   }
 
-  Rig rig() const { return rig_; }
+  Rig rig() const { return tensors_->rig(); }
 
   nb::object next() {
     Tensor tensor;
     bool found = false;
     {
       const nb::gil_scoped_release unlocked;
-      found = take(tensor);
+      found = tensors_->next(tensor);
     }
     return found ? nb::object(to_python(std::move(tensor))) : nb::none();
   }
@@ -53,24 +50,20 @@ class Reader {
   std::vector<int64_t> save(const nb::bytes& folder, const std::vector<std::string>& outputs) {
     const std::string path = to_string(folder);
     const nb::gil_scoped_release unlocked;
-    std::map<std::string, TensorFiles> files;
-    for (const std::string& name : outputs) files.try_emplace(name, path, name);
-    for (Tensor tensor; take(tensor);) {
-      const auto found = files.find(tensor.info.output);
-      if (found != files.end()) found->second.append(tensor.info, tensor.bytes);
+    options_.outputs = outputs;
+    const std::vector<SavedFile> files = save_tensors(*tensors_, options_, path, [](const Headway&) {
       const nb::gil_scoped_acquire for_ctrl_c;
       if (PyErr_CheckSignals() != 0) throw nb::python_error();
-    }
-    for (auto& [name, file] : files) file.commit();
-    std::vector<int64_t> counts;
-    for (const std::string& name : outputs) counts.push_back(files.at(name).count());
+    });
+    std::vector<int64_t> counts(outputs.size());
+    for (const SavedFile& file : files)
+      counts.at(std::ranges::find(outputs, file.output) - outputs.begin()) += file.count;
     return counts;
   }
 
   nb::list problems() {
     nb::list texts;
-    for (const std::string& problem :
-         (run_ ? run_->recording().problems() : recorded_->log().reader().problems()).list()) {
+    for (const std::string& problem : tensors_->problems().list()) {
       texts.append(to_text(problem));
     }
     return texts;
@@ -79,22 +72,15 @@ class Reader {
   // (source, reason, count) of the frames that went into no tensor.
   nb::list dropped() const {
     nb::list counts;
-    for (int source = 0; run_ && source < std::ssize(rig_.sources); ++source) {
-      const SourceStats& stats = run_->pipeline().stats(source);
-      for (size_t reason = 0; reason < kDropNames.size(); ++reason) {
-        if (stats.drops[reason] == 0) continue;
-        counts.append(nb::make_tuple(rig_.sources[source].name, to_text(kDropNames[reason]), stats.drops[reason]));
-      }
+    for (const DroppedFrames& drops : tensors_->dropped()) {
+      counts.append(nb::make_tuple(drops.source, to_text(drops.reason), drops.count));
     }
     return counts;
   }
 
  private:
-  bool take(Tensor& tensor) { return run_ ? run_->next(tensor) : recorded_->next(tensor); }
-
-  std::optional<OfflineRun> run_;
-  std::optional<RecordedTensors> recorded_;
-  Rig rig_;
+  RecordingOptions options_;
+  std::unique_ptr<TensorReader> tensors_;
 };
 
 nb::tuple route_segments(const nb::bytes& path) {

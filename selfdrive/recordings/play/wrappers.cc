@@ -1,15 +1,53 @@
+#include "selfdrive/recordings/play/wrappers.h"
+
 #include <algorithm>
 #include <condition_variable>
 #include <deque>
+#include <map>
+#include <mutex>
 #include <set>
 #include <thread>
+#include <utility>
 
 #include "common/error.h"
-#include "common/stop_signal.h"
-#include "selfdrive/recordings/recording_kinds.h"
+#include "common/text.h"
 
 namespace camwarp {
 namespace {
+
+// Passes everything on to another recording.
+class RecordingWrapper : public Recording {
+ public:
+  explicit RecordingWrapper(std::unique_ptr<Recording> inner) : inner_(std::move(inner)) {}
+
+  const Rig& rig() const override { return inner_->rig(); }
+  std::vector<int> sources() const override { return inner_->sources(); }
+  std::optional<int64_t> expected_frames() const override { return inner_->expected_frames(); }
+  int64_t period_ns() const override { return inner_->period_ns(); }
+  bool is_live() const override { return inner_->is_live(); }
+  std::vector<std::filesystem::path> files() const override { return inner_->files(); }
+  bool rig_may_change() const override { return inner_->rig_may_change(); }
+  bool may_read_ahead() const override { return inner_->may_read_ahead(); }
+  const Problems& problems() const override { return inner_->problems(); }
+  void cancel() override { inner_->cancel(); }
+
+ protected:
+  Recording& inner() { return *inner_; }
+
+ private:
+  std::unique_ptr<Recording> inner_;
+};
+
+class UntilStop final : public RecordingWrapper {
+ public:
+  UntilStop(std::unique_ptr<Recording> recording, std::stop_token stop)
+      : RecordingWrapper(std::move(recording)), stop_(std::move(stop)) {}
+
+  std::optional<RecordedItem> next() override { return stop_.stop_requested() ? std::nullopt : inner().next(); }
+
+ private:
+  std::stop_token stop_;
+};
 
 RecordedFrame* frame_of(std::optional<RecordedItem>& item) {
   return item ? std::get_if<RecordedFrame>(&*item) : nullptr;
@@ -17,8 +55,8 @@ RecordedFrame* frame_of(std::optional<RecordedItem>& item) {
 
 class FromStart final : public RecordingWrapper {
  public:
-  FromStart(std::unique_ptr<Recording> recording, Start start)
-      : RecordingWrapper(std::move(recording)), finder_(start) {}
+  FromStart(std::unique_ptr<Recording> recording, const RecordingOptions& options)
+      : RecordingWrapper(std::move(recording)), finder_(options.start), stop_(options.stop) {}
 
   std::optional<int64_t> expected_frames() const override { return std::nullopt; }
 
@@ -29,12 +67,15 @@ class FromStart final : public RecordingWrapper {
       frame->warm_up = !started_;
       if (frame->source == sources().front()) ++frames_;
     }
-    if (!item && !started_ && !stop_signalled()) refuse("--start lies past the end: there are {} frames", frames_);
+    if (!item && !started_ && !stop_.stop_requested()) {
+      refuse("--start lies past the end, which comes after {}", counted(frames_, "frame"));
+    }
     return item;
   }
 
  private:
   StartFinder finder_;
+  std::stop_token stop_;
   bool started_ = false;
   int64_t frames_ = 0;
 };
@@ -42,8 +83,8 @@ class FromStart final : public RecordingWrapper {
 class FirstFrames final : public RecordingWrapper {
  public:
   FirstFrames(std::unique_ptr<Recording> recording, int64_t frames)
-      : RecordingWrapper(std::move(recording)), frames_(frames), left_(rig().sources.size()) {
-    for (const int source : sources()) left_[static_cast<size_t>(source)] = frames;
+      : RecordingWrapper(std::move(recording)), frames_(frames) {
+    follow(rig(), sources());
   }
 
   std::optional<int64_t> expected_frames() const override {
@@ -53,14 +94,14 @@ class FirstFrames final : public RecordingWrapper {
 
   std::optional<RecordedItem> next() override {
     if (ended_source_) return *std::exchange(ended_source_, std::nullopt);
-    while (std::ranges::any_of(left_, [](int64_t left) { return left > 0; })) {
+    while (std::ranges::any_of(left_, [](const auto& entry) { return *entry.second > 0; })) {
       std::optional<RecordedItem> item = inner().next();
-      if (const auto* end = item ? std::get_if<SourceEnd>(&*item) : nullptr; end != nullptr && !end->resumes) {
-        left_[static_cast<size_t>(end->source)] = 0;
-      }
+      if (!item) break;
+      if (const auto* change = std::get_if<RigChange>(&*item)) follow(*change->rig, change->sources);
+      if (const auto* end = std::get_if<SourceEnd>(&*item); end != nullptr && !end->resumes) *left_.at(end->source) = 0;
       const RecordedFrame* frame = frame_of(item);
       if (frame == nullptr || frame->warm_up) return item;
-      int64_t& left = left_[static_cast<size_t>(frame->source)];
+      int64_t& left = *left_.at(frame->source);
       if (left == 0) continue;
       if (--left == 0) ended_source_ = SourceEnd{frame->source};
       return item;
@@ -69,8 +110,16 @@ class FirstFrames final : public RecordingWrapper {
   }
 
  private:
+  void follow(const Rig& now, const std::vector<int>& fed) {
+    left_.clear();
+    for (const int source : fed) {
+      left_[source] = &left_by_name_.try_emplace(now.sources[static_cast<size_t>(source)].name, frames_).first->second;
+    }
+  }
+
   int64_t frames_;
-  std::vector<int64_t> left_;
+  std::map<std::string, int64_t> left_by_name_;
+  std::map<int, int64_t*> left_;  // The same, by source of the present rig.
   std::optional<SourceEnd> ended_source_;
 };
 
@@ -85,7 +134,7 @@ class Looped final : public RecordingWrapper {
   std::optional<int64_t> expected_frames() const override { return std::nullopt; }
 
   std::optional<RecordedItem> next() override {
-    while (!stop_signalled()) {
+    while (true) {
       if (!before_pass_.empty()) {
         RecordedItem item = std::move(before_pass_.back());
         before_pass_.pop_back();
@@ -93,7 +142,7 @@ class Looped final : public RecordingWrapper {
       }
       std::optional<RecordedItem> item = pass_ == 0 ? next_of_first_pass() : next_of_later_pass();
       if (!item) {
-        if (!capture_.known) break;
+        if (!std::exchange(pass_has_frames_, false)) break;
         if (pass_++ == 0) {
           for (const int source : sources()) {
             if (!ids_[static_cast<size_t>(source)].known) before_pass_.emplace_back(SourceEnd{source});
@@ -104,9 +153,11 @@ class Looped final : public RecordingWrapper {
         if (kept_bytes_ > kMaxKeptBytes) later_ = open_();
       } else if (RecordedFrame* frame = frame_of(item)) {
         if (frame->warm_up) continue;
+        pass_has_frames_ = true;
         frame->frame.info.frame_id +=
             static_cast<uint64_t>(pass_) * (ids_[static_cast<size_t>(frame->source)].length() + 1);
         frame->frame.info.capture_ns += shift_ns(capture_);
+        if (frame->frame.info.end_ns != 0) frame->frame.info.end_ns += shift_ns(capture_);
         frame->play_ns += shift_ns(play_);
         return item;
       } else if (auto* calibration = std::get_if<Calibration>(&*item)) {
@@ -163,6 +214,7 @@ class Looped final : public RecordingWrapper {
   size_t kept_bytes_ = 0;
   size_t position_ = 0;
   int64_t pass_ = 0;
+  bool pass_has_frames_ = false;
   std::vector<Range<uint64_t>> ids_;
   std::set<std::string> calibrated_;       // These cameras begin each pass with the rig's pose again.
   std::vector<RecordedItem> before_pass_;  // That, and the ends of sources that never have a frame.
@@ -229,8 +281,8 @@ class ReadAhead final : public RecordingWrapper {
 
 }  // namespace
 
-std::unique_ptr<Recording> from_start(std::unique_ptr<Recording> recording, Start start) {
-  return std::make_unique<FromStart>(std::move(recording), start);
+std::unique_ptr<Recording> from_start(std::unique_ptr<Recording> recording, const RecordingOptions& options) {
+  return std::make_unique<FromStart>(std::move(recording), options);
 }
 
 std::unique_ptr<Recording> first_frames(std::unique_ptr<Recording> recording, int64_t frames) {
@@ -241,7 +293,12 @@ std::unique_ptr<Recording> looped(std::function<std::unique_ptr<Recording>()> op
   return std::make_unique<Looped>(std::move(open));
 }
 
+std::unique_ptr<Recording> until_stop(std::unique_ptr<Recording> recording, std::stop_token stop) {
+  return std::make_unique<UntilStop>(std::move(recording), std::move(stop));
+}
+
 std::unique_ptr<Recording> read_ahead(std::unique_ptr<Recording> recording) {
+  if (!recording->may_read_ahead()) return recording;
   return std::make_unique<ReadAhead>(std::move(recording));
 }
 
