@@ -88,6 +88,12 @@ def start_saving(spawn, bus, out, names):
     return listeners
 
 
+def start_recording(spawn, bus, log, *args, **options):
+    recorder = spawn("camwarp", "record", "--bus", bus, "--out", log, *args, **options)
+    wait_until(lambda: "waiting for" in recorder.output() or "recording" in recorder.output(), "record to start")
+    return recorder
+
+
 def start_daemon(spawn, bus, rig):
     return spawn("camwarpd", "--config", rig, "--bus", bus, "--backend", "cpu")
 

@@ -110,7 +110,7 @@ void print_rig(const RigText& rig, const std::string& file) {
            names.empty() ? "none" : "");
   }
   if (file.empty() && !names.empty()) log_info("the rig needs {}; --rig-file NAME prints one", fmt::join(names, ", "));
-  fmt::print("{}", file.empty() ? rig.yaml : rig.files.at(file));
+  fmt::print("{}", file.empty() ? portable_yaml(rig) : rig.files.at(file));
 }
 
 int run_info(int argc, char** argv) {

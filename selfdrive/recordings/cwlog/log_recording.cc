@@ -61,7 +61,7 @@ class LogRecording final : public Recording {
   explicit LogRecording(const RecordingOptions& options)
       : log_(std::make_unique<LogReader>(options.path)), latest_run_(log_.first_rig()) {
     const std::optional<Rig> given = options.given_rig();
-    const Rig recorded = parse_rig(rig_text(log_.first_rig()));
+    const Rig recorded = rig_of(log_.first_rig());
     follows_rigs_ = !given && !options.keep_first_rig && !options.loop;
     reports_change_ = !given && !follows_rigs_;
     const auto rig = std::make_shared<const Rig>(given.value_or(recorded));
@@ -158,7 +158,7 @@ class LogRecording final : public Recording {
         announced_[calibration->camera] = *calibration;
     } else if (const auto* running = std::get_if<RunningRig>(&*record)) {
       latest_run_ = *running;
-      if (reports_change_ && rig_text(*running) != rig().text) {
+      if (reports_change_ && text_of(*running) != rig().text) {
         reports_change_ = false;
         log_.reader().problems().report(
             "the daemon's rig changed during {}, which a replay cannot do to its daemon. Replay a later segment file "
@@ -173,8 +173,8 @@ class LogRecording final : public Recording {
   std::shared_ptr<const Stretch> stretch_of(const RunningRig& running) {
     std::shared_ptr<const Stretch>& stretch = stretches_[running.run_id];
     if (stretch) return stretch;
-    if (running.frame_streams.empty() || rig_text(running) == newest_->rig->text) return stretch = newest_;
-    const auto rig = std::make_shared<const Rig>(parse_rig(rig_text(running)));
+    if (running.frame_streams.empty() || text_of(running) == newest_->rig->text) return stretch = newest_;
+    const auto rig = std::make_shared<const Rig>(rig_of(running));
     return stretch = std::make_shared<Stretch>(Stretch{{rig, recorded_sources(*rig, running)}, ++last_number_});
   }
 

@@ -27,10 +27,4 @@ void count_as_lost(const LogRecord& record, const std::string& reason, std::vect
   gaps.push_back(lost);
 }
 
-RigText rig_text(const RunningRig& rig) {
-  RigText text{rig.file.name, rig.file.content};
-  for (const NamedFile& file : rig.calibration_files) text.files[file.name] = file.content;
-  return text;
-}
-
 }  // namespace camwarp

@@ -8,7 +8,6 @@
 #include "common/frame_layout.h"
 #include "msgs/messages.h"
 #include "selfdrive/recordings/summary.h"
-#include "selfdrive/rig/rig.h"
 
 namespace camwarp {
 
@@ -45,7 +44,5 @@ LogBlob* blob_of(LogRecord& record);
 // Counts `record` into `gaps`, which keeps one entry for each stream and reason. A gap keeps its own reason; a rig or
 // a calibration counts for nothing.
 void count_as_lost(const LogRecord& record, const std::string& reason, std::vector<LogGap>& gaps);
-
-RigText rig_text(const RunningRig& rig);
 
 }  // namespace camwarp

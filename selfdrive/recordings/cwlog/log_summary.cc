@@ -64,7 +64,7 @@ Summary summarize_log(const std::filesystem::path& path) {
 }
 
 RigText rig_of_log(const std::filesystem::path& path) {
-  return rig_text(LogWindow(std::make_unique<LogReader>(path)).first_rig());
+  return text_of(LogWindow(std::make_unique<LogReader>(path)).first_rig());
 }
 
 bool log_lacks_frames(const std::filesystem::path& path) {

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "selfdrive/recordings/cwlog/log_reader.h"
+#include "selfdrive/rig/running_rig.h"
 
 namespace camwarp {
 

@@ -30,7 +30,7 @@ RecordedTensors::RecordedTensors(const RecordingOptions& options)
 
 void RecordedTensors::follow(const RunningRig& running) {
   running_ = running;
-  rig_ = std::make_shared<const Rig>(parse_rig(rig_text(running)));
+  rig_ = std::make_shared<const Rig>(rig_of(running));
   for (const std::string& name : running.tensor_streams) outputs_.try_emplace(name, Output{outputs_.size()});
 }
 

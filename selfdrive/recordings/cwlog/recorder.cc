@@ -13,6 +13,7 @@
 #include "selfdrive/recordings/cwlog/log_queue.h"
 #include "selfdrive/recordings/picture.h"
 #include "selfdrive/recordings/recording.h"
+#include "selfdrive/rig/running_rig.h"
 #include "selfdrive/sources/openpilot/vision_feed.h"
 
 namespace camwarp {
@@ -127,7 +128,7 @@ class BusReader {
 
   void follow_vision_streams(RunningRig& rig) {
     auto old = std::exchange(vision_, {});
-    for (const RigSource& source : parse_rig(rig_text(rig)).sources) {
+    for (const RigSource& source : rig_of(rig).sources) {
       if (!source.visionipc) continue;
       rig.frame_streams.push_back(source.name);
       if (auto kept = old.extract(source.name); kept && kept.mapped().subscriber.source == source.visionipc) {

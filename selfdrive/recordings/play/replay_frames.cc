@@ -9,12 +9,12 @@
 #include "msgs/frames.h"
 #include "msgs/status.h"
 #include "selfdrive/pipeline/group_shape.h"
-#include "selfdrive/pipeline/tensor_geometry.h"
 #include "selfdrive/pipeline/types.h"
 #include "selfdrive/recordings/picture.h"
 #include "selfdrive/recordings/play/open.h"
 #include "selfdrive/recordings/play/replay_waits.h"
 #include "selfdrive/recordings/play/wrappers.h"
+#include "selfdrive/rig/running_rig.h"
 
 namespace camwarp {
 namespace {

@@ -74,6 +74,7 @@ class Scanner {
       if (log_.device.device == openpilot::Device::kUnknown) log_.device.device = device->device;
       if (log_.device.version.empty()) log_.device.version = device->version.substr(0, 64);
     } else if (auto* camera = std::get_if<openpilot::CameraState>(&event.payload)) {
+      log_.has_wide_camera |= camera->camera == openpilot::Video::kWide;
       if (camera->camera == openpilot::Video::kRoad && log_.road_sensor == openpilot::Sensor::kUnknown) {
         log_.road_sensor = camera->sensor;
       }
@@ -82,6 +83,7 @@ class Scanner {
       log_.calibrations.push_back({event.log_ns, *calibration});
     } else if (auto* index = std::get_if<openpilot::EncodeIndex>(&event.payload)) {
       count_entry();
+      log_.has_wide_camera |= index->video == openpilot::Video::kWide;
       if (index->capture_ns == 0) index->capture_ns = event.log_ns;
       log_.indexes[static_cast<size_t>(index->video)].push_back(*index);
     }

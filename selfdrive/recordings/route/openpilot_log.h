@@ -20,6 +20,7 @@ struct TimedCalibration {
 struct OpenpilotLog {
   openpilot::DeviceInfo device;
   openpilot::Sensor road_sensor = openpilot::Sensor::kUnknown;
+  bool has_wide_camera = false;
   std::vector<TimedCalibration> calibrations;  // By time.
   // By openpilot::Video, then by position in the video, each position once. Every entry has a capture time.
   std::array<std::vector<openpilot::EncodeIndex>, kRouteVideoFiles.size()> indexes;

@@ -18,11 +18,19 @@ using openpilot::Video;
 constexpr int64_t kPeriodNs = 50 * kNsPerMs;
 constexpr int64_t kFramesPerSegment = 1200;
 
-Rig route_rig(const RouteFiles& route, const RecordingOptions& options) {
-  if (options.rig) return *options.rig;
-  if (options.config.empty()) return parse_rig(fit_to_route({.device = logged_device(first_log(route))}, route));
-  const std::optional<OpenpilotRig> ready_made = OpenpilotRig::from_name(options.config);
-  return ready_made ? parse_rig(fit_to_route(*ready_made, route)) : load_rig(options.config);
+Rig route_rig(const RouteFiles& route, const RecordingOptions& options, Problems& problems) {
+  const std::optional<OpenpilotRig> named = OpenpilotRig::from_name(options.config);
+  if (options.rig || (!named && !options.config.empty())) return *options.given_rig();
+  const OpenpilotRig fitted = fit_to_route(route, named);
+  if (!fitted.big_img) {
+    const std::string lack =
+        fmt::format("route {} gives no big_img: its car had a wide camera, and ecamera.hevc is not there", route.name);
+    if (std::ranges::count(options.outputs, "big_img") + std::ranges::count(options.outputs, "new_img") > 0) {
+      refuse("{}. Download that too.", lack);
+    }
+    if (options.outputs.empty()) problems.report("{}", lack);
+  }
+  return parse_rig(fitted.text());
 }
 
 // Which of a route's videos a source of the rig reads: by its VisionIPC stream or its name. A lone one reads the road.
@@ -50,7 +58,7 @@ class RouteRecording final : public Recording {
   explicit RouteRecording(const RecordingOptions& options)
       : options_(options),
         route_(find_route(options.path)),
-        rig_(route_rig(route_, options)),
+        rig_(route_rig(route_, options, problems_)),
         end_(route_.segments.size()) {
     choose_tracks();
     if (options.segment) {
@@ -339,8 +347,8 @@ class RouteRecording final : public Recording {
 
   RecordingOptions options_;
   RouteFiles route_;
-  Rig rig_;
   Problems problems_;
+  Rig rig_;
   std::vector<Track> tracks_;
 
   // Places in route_.segments.

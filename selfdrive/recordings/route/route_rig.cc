@@ -5,6 +5,7 @@
 #include "selfdrive/recordings/video/video.h"
 
 namespace camwarp {
+namespace {
 
 using openpilot::Sensor;
 using openpilot::Video;
@@ -24,29 +25,7 @@ OpenpilotDevice logged_device(const OpenpilotLog& log) {
          static_cast<int>(log.road_sensor));
 }
 
-Video road_video(const RouteFiles& route) {
-  return route.has(Video::kRoad) || !route.has(Video::kPreview) ? Video::kRoad : Video::kPreview;
-}
-
-RigText fit_to_route(OpenpilotRig rig, const RouteFiles& route) {
-  rig.wide = route.has(Video::kWide) && rig.device != OpenpilotDevice::kNeo;
-  rig.driver = route.has(Video::kDriver);
-  rig.live = false;
-  if (road_video(route) == Video::kRoad) return rig.text();
-
-  std::string first_error;
-  for (const RouteSegment& segment : route.segments) {
-    if (segment.video(Video::kPreview).empty()) continue;
-    try {
-      rig.road_size = video_size(segment.video(Video::kPreview));
-      return rig.text();
-    } catch (const InputError& error) {
-      if (first_error.empty()) first_error = error.what();
-    }
-  }
-  refuse("{}", first_error);
-}
-
+// The first that names a sensor or is whole.
 OpenpilotLog first_log(const RouteFiles& route) {
   OpenpilotLog best;
   for (const RouteSegment& segment : route.segments) {
@@ -61,9 +40,35 @@ OpenpilotLog first_log(const RouteFiles& route) {
   return best;
 }
 
-RigText rig_of_route(const std::filesystem::path& path) {
-  const RouteFiles route = find_route(path);
-  return fit_to_route({.device = logged_device(first_log(route))}, route);
+}  // namespace
+
+Video road_video(const RouteFiles& route) {
+  return route.has(Video::kRoad) || !route.has(Video::kPreview) ? Video::kRoad : Video::kPreview;
 }
+
+OpenpilotRig fit_to_route(const RouteFiles& route, std::optional<OpenpilotRig> wanted) {
+  const OpenpilotLog log = first_log(route);
+  OpenpilotRig rig = wanted ? *wanted : OpenpilotRig{.device = logged_device(log)};
+  rig.wide = route.has(Video::kWide) && rig.device != OpenpilotDevice::kNeo;
+  // The narrow camera sees only the middle of that view, and the rest would be smear.
+  rig.big_img = rig.wide || rig.device == OpenpilotDevice::kNeo || !log.has_wide_camera;
+  rig.driver = route.has(Video::kDriver);
+  rig.live = false;
+  if (road_video(route) == Video::kRoad) return rig;
+
+  std::string first_error;
+  for (const RouteSegment& segment : route.segments) {
+    if (segment.video(Video::kPreview).empty()) continue;
+    try {
+      rig.road_size = video_size(segment.video(Video::kPreview));
+      return rig;
+    } catch (const InputError& error) {
+      if (first_error.empty()) first_error = error.what();
+    }
+  }
+  refuse("{}", first_error);
+}
+
+RigText rig_of_route(const std::filesystem::path& path) { return fit_to_route(find_route(path)).text(); }
 
 }  // namespace camwarp

@@ -1,20 +1,18 @@
 #pragma once
 
+#include <optional>
+
 #include "selfdrive/recordings/route/openpilot_log.h"
 #include "selfdrive/rig/openpilot_rigs.h"
 
 namespace camwarp {
 
-// The row of openpilot's camera table that a log's sensor picks. Throws InputError for a sensor that has none.
-OpenpilotDevice logged_device(const OpenpilotLog& log);
-
-// `rig` with just the cameras that the route has video of, and scaled intrinsics if that is qcamera.ts.
-RigText fit_to_route(OpenpilotRig rig, const RouteFiles& route);
+// A ready-made rig, by default that of the logged device, with just the cameras that the route has video of, and scaled
+// intrinsics if that is qcamera.ts. Where the car had a wide camera whose video is not there, it has no `big_img`.
+// Throws InputError if no log can be read, or for a sensor that openpilot's camera table lacks.
+OpenpilotRig fit_to_route(const RouteFiles& route, std::optional<OpenpilotRig> wanted = std::nullopt);
 
 // The full-size road video if any segment has it, otherwise qcamera.ts.
 openpilot::Video road_video(const RouteFiles& route);
-
-// The first of the route's logs that names a sensor or is whole. Throws InputError if none can be read.
-OpenpilotLog first_log(const RouteFiles& route);
 
 }  // namespace camwarp

@@ -23,18 +23,13 @@ from tests.tools.recordings import (
     noise,
     paired_inputs,
     start_daemon,
+    start_recording,
     start_saving,
     through_daemon,
     write_rig,
 )
 
 VERSION_1 = Path(__file__).parent / "fixtures/version1.cwlog"
-
-
-def start_recording(spawn, bus, log, *args, **options):
-    recorder = spawn("camwarp", "record", "--bus", bus, "--out", log, *args, **options)
-    wait_until(lambda: "waiting for" in recorder.output() or "recording" in recorder.output(), "record to start")
-    return recorder
 
 
 def recorded(log):
@@ -52,6 +47,13 @@ def start_live_run(tmp_path, spawn, bus, *record_args):
 
 def calibrations_by_frame(metadata):
     return dict(zip(newest(metadata, "frame_id"), newest(metadata, "calibration_id"), strict=True))
+
+
+def newest_pictures(folder, name, channels):
+    """By the frames that each is made of."""
+    tensors, metadata = load(folder, name)
+    frames = [tuple((s["camera"], s["frame_id"], s["capture_ns"]) for s in line["sources"] if s["history"] == 0) for line in metadata]
+    return {key: tensor[-channels:].tobytes() for key, tensor in zip(frames, tensors, strict=True)}
 
 
 def wait_for_more(log, count=20):
@@ -119,8 +121,12 @@ def test_a_log_verifies_across_a_reload_a_restarted_camera_and_a_missing_one(tmp
     last_segment = sorted(log.iterdir())[-1]
     camwarp("warp", last_segment, "--verify", "--out", tmp_path / "out")
     assert {tuple(line["missing_cameras"]) for line in load(tmp_path / "out", "both")[1]} >= {(), ("wide",)}
-    assert "rig changed" in camwarp("warp", log, "--out", tmp_path / "again").stderr
-    assert "rig changed" in camwarp("warp", log, "--tensors", "--out", tmp_path / "again").stderr
+    camwarp("warp", log, "--out", tmp_path / "again")
+    camwarp("warp", log, "--tensors", "--out", tmp_path / "seen")
+    for name, channels in (("img", 6), ("both", 1)):
+        seen, again = (newest_pictures(tmp_path / out, name, channels) for out in ("seen", "again"))
+        both = seen.keys() & again.keys()
+        assert len(both) >= 10 and all(seen[frames] == again[frames] for frames in both)
 
 
 def test_a_replay_goes_on_past_a_restart_and_not_with_the_daemons_last_pose(tmp_path, spawn, bus):
@@ -198,7 +204,7 @@ def test_recorded_tensors_reach_a_consumer_without_the_daemon_or_its_files(tmp_p
     newest_only = spawn("camwarp", "listen", "--bus", bus, "--output", "img")
     wait_until(lambda: "waiting for" in newest_only.output(), "listen to start")
     camwarp("replay", log, "--bus", bus, "--frames", 1)
-    assert newest_only.wait(30) == 0 and "img: 1 tensors" in newest_only.output()
+    assert newest_only.wait(30) == 0 and "img: 1 tensor," in newest_only.output()
     camwarp("warp", log, "--start", 5, "--frames", 3, "--out", tmp_path / "part")
     np.testing.assert_array_equal(load(tmp_path / "part", "img")[0], load(tmp_path / "live", "img")[0][5:8])
     assert "--with-frames" in camwarp("warp", log, "--verify", status=2).stderr

@@ -98,8 +98,9 @@ def test_frames_get_the_logged_ids_and_times_and_calibrations_hold_from_their_lo
         metadata = load(whole / "out", output)[1]
         skew_ns = WIDE_SKEW_NS if camera == "wide" else 0
         assert newest(metadata, "capture_ns") == [START_NS + frame * PERIOD_NS + skew_ns for frame in range(36)]
+        assert newest(metadata, "end_ns") == [time_ns + 14_700_000 for time_ns in newest(metadata, "capture_ns")]
         pitches = [line["calibrations"][0]["rpy_rad"][1] for line in metadata]
-        assert pitches == pytest.approx([0] * 3 + [0.02] * 14 + [0.05] * 13 + [-0.03] * 6)
+        assert pitches == pytest.approx([0.02] * 17 + [0.05] * 13 + [-0.03] * 6)
         assert {line["skew_ns"] for line in metadata} == {WIDE_SKEW_NS}
 
 
@@ -161,7 +162,7 @@ def test_a_lossless_replay_equals_warp(whole, tmp_path, spawn, bus):
     assert_same_tensors(tmp_path / "live", whole / "out")
 
 
-def test_each_pass_of_a_loop_begins_with_the_rigs_pose(whole, tmp_path, spawn, bus):
+def test_each_pass_of_a_loop_begins_with_the_first_calibration(whole, tmp_path, spawn, bus):
     args = [whole / "route", "--config", whole / "rig.yaml", "--lossless", "--loop", "--frames", 72]
     through_daemon(spawn, bus, whole / "rig.yaml", tmp_path, args)
     assert newest(load(tmp_path, "img")[1], "calibration_id") == 2 * newest(
@@ -213,7 +214,6 @@ def test_what_is_missing_is_reported_and_the_rest_plays(whole, route, tmp_path, 
     assert report in " ".join(info(route)["problems"])
 
 
-@pytest.mark.full  # The daemon waits five seconds before it goes on without a camera.
 def test_a_lossless_replay_goes_on_past_a_missing_video(whole, route, tmp_path, spawn, bus):
     (route / f"{ROUTE}--1/ecamera.hevc").unlink()
     warp(whole, route, tmp_path / "out")
@@ -321,11 +321,52 @@ def test_with_no_rig_the_logged_sensor_gives_openpilots_tensors(tmp_path, device
 
     img, big_img = (load(tmp_path / "out", name)[0] for name in ("img", "big_img"))
     assert img.shape == big_img.shape == (4, 12, 128, 256)
-    for frame, pitch in ((2, 0), (3, 0.02)):
+    for frame, pitch in ((0, 0.02), (3, 0.02)):
         assert_warped(luma_of(img[frame]), focals["road"], (910, 256, 47.6), pitch)
         assert_warped(luma_of(big_img[frame]), focals.get("wide", focals["road"]), (455, 256, 151.8), pitch)
     if "driver" in focals:
         assert_warped(load(tmp_path / "out", "driver_img")[0][3], focals["driver"], (567, 720, 356), 0)
+
+
+@pytest.mark.parametrize("config", [[], ["--config", "openpilot-mici-2026.09"]])
+def test_without_the_video_of_its_wide_camera_a_route_has_no_big_img(tmp_path, config):
+    encode_hevc(np.zeros((2, 1140, 1344), np.uint8), tmp_path / "fcamera.hevc", "keyint=2")
+    (tmp_path / "qlog").write_bytes(segment_log(0, 2, "mici", "os04c10"))
+    args = ["warp", tmp_path, *config, "--out", tmp_path / "out"]
+    assert "no big_img" in camwarp(*args).stderr
+    assert [file.name for file in (tmp_path / "out").glob("*.npy")] == ["img.npy"]
+    assert camwarp(*args, "--output", "img").stderr == ""
+    assert "ecamera.hevc" in camwarp(*args, "--output", "big_img", status=2).stderr
+
+
+def test_the_first_calibration_holds_from_the_start_though_a_later_segment_has_it(whole, route, tmp_path, monkeypatch):
+    monkeypatch.delitem(CALIBRATIONS, 3)
+    (route / f"{ROUTE}--0/rlog").write_bytes(segment_log(0))
+    for args in ([], ["--segment", 0], ["--start", 5]):
+        warp(whole, route, tmp_path / "out", *args)
+        assert load(tmp_path / "out", "img")[1][0]["calibrations"][0]["rpy_rad"][1] == pytest.approx(0.05)
+
+
+@pytest.mark.parametrize(
+    ("ids", "report", "counts"),
+    [
+        ([*range(6), *range(9, 15)], "1 gap (3 frames)", {"gaps": 1, "skipped": 3}),
+        ([7] * 12, "11 repeats", {"repeats": 11}),
+        ([(2**32 - 6 + index) % 2**32 for index in range(12)], "1 wrap", {"wraps": 1}),
+    ],
+)
+def test_ids_that_skip_stand_still_or_wrap_are_called_that_and_cost_no_frame(whole, tmp_path, ids, report, counts):
+    shutil.copy(whole / f"route/{ROUTE}--0/fcamera.hevc", tmp_path)
+    index = (made_routes.encode_index("fcamera.hevc", id_, 0, i, START_NS + i * PERIOD_NS) for i, id_ in enumerate(ids))
+    (tmp_path / "rlog").write_bytes(segment_log(0, videos={}) + b"".join(index))
+    road = info(tmp_path)["cameras"][0]
+    assert {key: road[key] for key in ("gaps", "skipped", "repeats", "wraps", "restarts") if road[key]} == counts
+    rig = write_rig(tmp_path, RIG.partition("sets:")[0])
+    done = camwarp("warp", tmp_path, "--config", rig, "--output", "img", "--out", tmp_path / "out")
+    assert f"frame ids have {report}\n" in done.stderr
+    tensors, metadata = load(tmp_path / "out", "img")
+    assert newest(metadata, "frame_id") == ids
+    np.testing.assert_array_equal(tensors[4:, :6], tensors[:-4, 6:])
 
 
 def peak_memory_kb(*args):
