@@ -39,7 +39,7 @@ env = Environment(
     CPPDEFINES=[("CAMWARP_VERSION", f'\\"{layout.VERSION}\\"')],
     # Maps are the same on every machine only if each floating-point operation is rounded on its own.
     CXXFLAGS=["-std=c++20", "-ffp-contract=off", "-fno-math-errno", "-DEIGEN_DONT_VECTORIZE", "-fPIC", "-pthread"],
-    CCFLAGS=["-Wall", "-Wextra", "-Wshadow", "-Wno-missing-field-initializers", "-Wno-psabi"],
+    CCFLAGS=["-fvisibility=hidden", "-Wall", "-Wextra", "-Wshadow", "-Wno-missing-field-initializers", "-Wno-psabi"],
     LINKFLAGS=["-pthread", "-Wl,--as-needed"],
     CXXCOMSTR="compile $SOURCE",
     ARCOMSTR="archive $TARGET",

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <ctime>
 
-namespace camwarp {
+namespace [[gnu::visibility("default")]] camwarp {
 
 inline constexpr int64_t kNsPerMs = 1'000'000;
 inline constexpr int64_t kNsPerSecond = 1'000'000'000;

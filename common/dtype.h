@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string_view>
 
-namespace camwarp {
+namespace [[gnu::visibility("default")]] camwarp {
 
 enum class DType : uint8_t { kUint8, kInt8, kFloat16, kFloat32 };
 

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <utility>
 
-namespace camwarp {
+namespace [[gnu::visibility("default")]] camwarp {
 
 // Bad usage, rig or input: something the user can mend. The message names the cause and the way out.
 class InputError : public std::runtime_error {

@@ -8,7 +8,7 @@
 #include "common/frame_buffer.h"
 #include "common/frame_layout.h"
 
-namespace camwarp {
+namespace [[gnu::visibility("default")]] camwarp {
 
 struct FrameInfo {
   uint64_t frame_id = 0;    // The producer's own; it may repeat or jump.

@@ -5,7 +5,7 @@
 #include <memory>
 #include <span>
 
-namespace camwarp {
+namespace [[gnu::visibility("default")]] camwarp {
 
 // The bytes of a frame or a tensor, which their producer may overwrite at any time. Empty where a camera has no frame.
 // Copying does not allocate.

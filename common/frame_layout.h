@@ -7,7 +7,7 @@
 
 #include "common/pixel_format.h"
 
-namespace camwarp {
+namespace [[gnu::visibility("default")]] camwarp {
 
 inline constexpr int kMaxSidePx = 16384;
 inline constexpr size_t kMaxFrameBytes = size_t{1} << 30;

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string_view>
 
-namespace camwarp {
+namespace [[gnu::visibility("default")]] camwarp {
 
 // The values are stored in logs and sent on the bus, so a new format goes last, here and in msgs/bus.capnp.
 enum class PixelFormat : uint8_t { kNv12, kNv21, kI420, kUyvy, kYuyv, kRgb, kBgr, kRgba, kBgra, kMono };

@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <string_view>
 
-namespace camwarp {
+namespace [[gnu::visibility("default")]] camwarp {
 
 // Every wait on the bus takes one. A wait also ends early when a signal handler runs.
 using Timeout = std::chrono::milliseconds;

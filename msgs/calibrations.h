@@ -8,7 +8,7 @@
 #include "msgs/bus.h"
 #include "msgs/messages.h"
 
-namespace camwarp {
+namespace [[gnu::visibility("default")]] camwarp {
 
 // Sends poses to the daemon. Each camera's latest also stays on the bus, for a daemon that starts later, even after
 // this process has gone. There may be many publishers; the latest word holds.

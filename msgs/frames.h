@@ -10,7 +10,7 @@
 #include "msgs/messages.h"
 #include "msgs/stream.h"
 
-namespace camwarp {
+namespace [[gnu::visibility("default")]] camwarp {
 
 struct FramePublisherOptions {
   // A frame stays readable for `slots` - 1 frame periods.

@@ -12,7 +12,7 @@
 #include "common/dtype.h"
 #include "common/frame.h"
 
-namespace camwarp {
+namespace [[gnu::visibility("default")]] camwarp {
 
 inline constexpr int64_t kAtOnce = std::numeric_limits<int64_t>::min();
 

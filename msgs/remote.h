@@ -9,7 +9,7 @@
 
 #include "msgs/bus.h"
 
-namespace camwarp {
+namespace [[gnu::visibility("default")]] camwarp {
 
 // Writes STEM.key, which only its owner can read, and STEM.pub. Throws InputError rather than replace either.
 void write_key_pair(const std::filesystem::path& stem);

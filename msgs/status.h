@@ -7,7 +7,7 @@
 #include "msgs/bus.h"
 #include "msgs/messages.h"
 
-namespace camwarp {
+namespace [[gnu::visibility("default")]] camwarp {
 
 // The daemon's voice, and its claim to the bus: make it before anything else there. The latest rig, status and
 // calibration of each camera are state, sent again to whoever joins.

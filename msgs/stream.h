@@ -8,7 +8,7 @@
 #include "common/frame_buffer.h"
 #include "msgs/bus.h"
 
-namespace camwarp {
+namespace [[gnu::visibility("default")]] camwarp {
 
 inline constexpr int kMaxSlots = 64;
 

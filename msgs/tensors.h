@@ -10,7 +10,7 @@
 #include "msgs/messages.h"
 #include "msgs/stream.h"
 
-namespace camwarp {
+namespace [[gnu::visibility("default")]] camwarp {
 
 class TensorPublisher {
  public:

@@ -13,7 +13,7 @@
 #include "transforms/reads.h"
 #include "transforms/tensor_format.h"
 
-namespace camwarp {
+namespace [[gnu::visibility("default")]] camwarp {
 
 // What an output reads, laid out for one backend, one tensor format and one layout of each camera's frames.
 class Plan {

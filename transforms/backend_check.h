@@ -6,7 +6,7 @@
 
 #include "transforms/backend.h"
 
-namespace camwarp {
+namespace [[gnu::visibility("default")]] camwarp {
 
 // One output as it will really run.
 struct WarpJob {

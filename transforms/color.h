@@ -6,7 +6,7 @@
 
 #include "common/pixel_format.h"
 
-namespace camwarp {
+namespace [[gnu::visibility("default")]] camwarp {
 
 struct ColorSpace {
   ColorMatrix matrix = ColorMatrix::kBt601;

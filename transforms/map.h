@@ -8,7 +8,7 @@
 
 #include "common/frame_layout.h"
 
-namespace camwarp {
+namespace [[gnu::visibility("default")]] camwarp {
 
 enum class Border : uint8_t { kReplicate, kConstant, kReflect, kReflect101, kWrap };
 inline constexpr std::array<std::string_view, 5> kBorderNames = {"replicate", "constant", "reflect", "reflect101",

@@ -5,7 +5,7 @@
 #include "transforms/map.h"
 #include "transforms/resize.h"
 
-namespace camwarp {
+namespace [[gnu::visibility("default")]] camwarp {
 
 // What an output reads of its cameras: all that a backend knows of geometry. make_reads() chooses the kind.
 using Reads = std::variant<Map, SeparableMap, Resize>;

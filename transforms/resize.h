@@ -9,7 +9,7 @@
 
 #include "common/frame_layout.h"
 
-namespace camwarp {
+namespace [[gnu::visibility("default")]] camwarp {
 
 enum class ResizeFilter : uint8_t { kPillowBilinear, kPillowBicubic, kOpenCvLinear };
 

@@ -10,7 +10,7 @@
 #include "common/frame_layout.h"
 #include "transforms/color.h"
 
-namespace camwarp {
+namespace [[gnu::visibility("default")]] camwarp {
 
 enum class Layout : uint8_t { kYuv6, kNv12, kI420, kY, kRgbChw, kRgbHwc, kBgrChw, kBgrHwc };
 inline constexpr std::array<std::string_view, 8> kLayoutNames = {"yuv6",    "nv12",    "i420",    "y",

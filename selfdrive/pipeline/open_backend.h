@@ -8,7 +8,7 @@
 #include "selfdrive/rig/rig.h"
 #include "transforms/backend_check.h"
 
-namespace camwarp {
+namespace [[gnu::visibility("default")]] camwarp {
 
 inline constexpr const char* kBackendHelp = "auto, cpu, opencl or reference (default: auto)";
 

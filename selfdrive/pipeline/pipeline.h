@@ -9,7 +9,7 @@
 #include "selfdrive/pipeline/types.h"
 #include "transforms/backend.h"
 
-namespace camwarp {
+namespace [[gnu::visibility("default")]] camwarp {
 
 struct PipelineOptions {
   // Set for a live pipeline, which works on the newest frames, drops them by age, and builds plans on a thread of its

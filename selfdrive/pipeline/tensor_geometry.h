@@ -7,7 +7,7 @@
 #include "msgs/messages.h"
 #include "selfdrive/rig/running_rig.h"
 
-namespace camwarp {
+namespace [[gnu::visibility("default")]] camwarp {
 
 // What the pixels of one tensor's newest frame show, given the calibrations that it names and the cameras it lacks.
 class TensorGeometry {

@@ -14,7 +14,7 @@
 #include "msgs/stream.h"
 #include "selfdrive/rig/rig.h"
 
-namespace camwarp {
+namespace [[gnu::visibility("default")]] camwarp {
 
 inline constexpr int64_t kNever = std::numeric_limits<int64_t>::max();
 

@@ -5,7 +5,7 @@
 
 #include "selfdrive/rig/rig.h"
 
-namespace camwarp {
+namespace [[gnu::visibility("default")]] camwarp {
 
 enum class OpenpilotDevice : uint8_t { kNeo, kTici, kMici };
 inline constexpr std::array<std::string_view, 3> kOpenpilotDeviceNames = {"neo", "tici", "mici"};

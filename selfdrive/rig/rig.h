@@ -13,7 +13,7 @@
 #include "transforms/geometry/make_map.h"
 #include "transforms/geometry/project.h"
 
-namespace camwarp {
+namespace [[gnu::visibility("default")]] camwarp {
 
 inline constexpr int kMaxOutputs = 64;
 inline constexpr int kMaxHistoryDepth = 256;

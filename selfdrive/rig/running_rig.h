@@ -4,7 +4,7 @@
 #include "selfdrive/rig/rig.h"
 
 // A rig as it goes over the bus and into logs.
-namespace camwarp {
+namespace [[gnu::visibility("default")]] camwarp {
 
 // The caller adds the run's id and streams.
 RunningRig running_rig(const RigText& text);

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"
 ROOMS = ["common", "transforms", "msgs", "selfdrive", "tools"]
 DAEMON_MAIN = Path("selfdrive/camwarpd.cc")
 PIPELINE_ROOMS = ["selfdrive/rig", "selfdrive/pipeline"]
@@ -48,8 +48,9 @@ def opencl_kernels() -> list[Path]:
 
 def flags_for(source: Path, machine: str) -> list[str]:
     if source.parts[0] == "tests":
-        return ["-O0"]  # Tests take far longer to optimise than to run.
-    if source.name == "kernels_portable.cc":
+        # Tests take far longer to optimise than to run, and the stand-in drivers among them export their functions.
+        return ["-O0", "-fvisibility=default"]
+    if source.stem.endswith("_portable"):
         # GCC 12 miscompiles its own overflow checks on vectors wider than the target's. AVX2 checks the same loops.
         return ["-O3", "-fno-sanitize=signed-integer-overflow"]
     if source.parts[0] == "transforms":

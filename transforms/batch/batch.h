@@ -8,7 +8,7 @@
 // Many images at once, and images that are not camera frames: labels, depth, RGB. `T` is uint8_t, uint16_t, uint32_t,
 // uint64_t or float; signed labels go as the unsigned type of their width.
 // Everything here throws InputError for a buffer whose length is not the one its shape gives.
-namespace camwarp {
+namespace [[gnu::visibility("default")]] camwarp {
 
 // Of tightly packed images, as the array (count, height, width, channels).
 struct BatchShape {

@@ -6,7 +6,7 @@
 #include "transforms/geometry/lens.h"
 #include "transforms/geometry/pose.h"
 
-namespace camwarp {
+namespace [[gnu::visibility("default")]] camwarp {
 
 enum class ChromaSiting : uint8_t { kCenter, kLeft, kTopLeft };
 inline constexpr std::array<std::string_view, 3> kChromaSitingNames = {"center", "left", "top_left"};

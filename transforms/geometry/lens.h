@@ -8,7 +8,7 @@
 
 #include "transforms/geometry/linear.h"
 
-namespace camwarp {
+namespace [[gnu::visibility("default")]] camwarp {
 
 enum class LensModel : uint8_t {
   kPinhole,

@@ -4,7 +4,7 @@
 #include <numbers>
 #include <optional>
 
-namespace camwarp {
+namespace [[gnu::visibility("default")]] camwarp {
 
 using Vec2 = std::array<double, 2>;
 using Vec3 = std::array<double, 3>;

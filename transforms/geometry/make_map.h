@@ -10,7 +10,7 @@
 #include "transforms/reads.h"
 #include "transforms/tensor_format.h"
 
-namespace camwarp {
+namespace [[gnu::visibility("default")]] camwarp {
 
 enum class Interpolation : uint8_t {
   kBilinear,

@@ -2,7 +2,7 @@
 
 #include "transforms/geometry/linear.h"
 
-namespace camwarp {
+namespace [[gnu::visibility("default")]] camwarp {
 
 // A camera's place on the vehicle. Vehicle and body axes: x forward, y left, z up; the ground is z = 0.
 // Store and send the twelve numbers as they are: a trip through angles does not give the same bits back.

@@ -7,7 +7,7 @@
 #include "transforms/geometry/view.h"
 
 // From the vehicle's frame into an output of `size`: the opposite way to a map.
-namespace camwarp {
+namespace [[gnu::visibility("default")]] camwarp {
 
 // An output as a pinhole camera, in its own pixels.
 struct ViewMatrices {

@@ -9,7 +9,7 @@
 #include "common/frame_layout.h"
 #include "transforms/geometry/linear.h"
 
-namespace camwarp {
+namespace [[gnu::visibility("default")]] camwarp {
 
 enum class ViewType : uint8_t { kPinhole, kMatrix, kResize, kGround, kEquirect, kCylinder };
 inline constexpr std::array<std::string_view, 6> kViewTypeNames = {"pinhole", "matrix",   "resize",
