@@ -78,7 +78,12 @@ TEST(Map, IsTheSameOnEveryMachineAndInEveryRelease) {
   std::vector<uint64_t> hashes;
   Map map;
   for (const ViewType type : {ViewType::kPinhole, ViewType::kGround, ViewType::kEquirect, ViewType::kCylinder}) {
-    const View view = {type, {21, 20}, {17.3, 11.9}, {1, 2, 3}, ViewFrame::kVehicle, kIdentity, {}, {}, 0.3, 9};
+    const View view = {.type = type,
+                       .focal_px = {21, 20},
+                       .center_px = {17.3, 11.9},
+                       .rpy_deg = {1, 2, 3},
+                       .metres_per_pixel = 0.3,
+                       .radius_m = 9};
     for (const CameraModel& camera : cameras) {
       make_map({&camera, 1}, view, {}, {.size = {36, 24}}, map);
       hashes.push_back(hash_of_map(map));
