@@ -1,33 +1,45 @@
 #include "selfdrive/recordings/picture.h"
 
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstring>
+#include <stdexcept>
+#include <utility>
 
 namespace camwarp {
 namespace {
 
-std::array<ChannelLayout, 2> chroma_channels(const FrameLayout& layout) { return {{{layout, 1}, {layout, 2}}}; }
+constexpr int kGainShift = 16;
+constexpr int kChromaZero = 128;
+constexpr uint8_t kOpaque = 255;
 
 size_t row_offset(const FrameLayout& layout, int plane, int y) {
   const PlaneLayout& where = layout.planes[static_cast<size_t>(plane)];
   return where.offset + static_cast<size_t>(y) * where.stride;
 }
 
-struct Standard {
-  explicit Standard(ColorSpace space)
-      : red(space.matrix == ColorMatrix::kBt601 ? 0.299 : 0.2126),
-        blue(space.matrix == ColorMatrix::kBt601 ? 0.114 : 0.0722),
-        black(space.range == ColorRange::kLimited ? 16 : 0),
-        luma_span(space.range == ColorRange::kLimited ? 219 : 255),
-        chroma_span(space.range == ColorRange::kLimited ? 224 : 255) {}
+// The table's channels, and then alpha, which is the last byte of a four-byte pixel.
+std::vector<ChannelLayout> channels_of(const FrameLayout& layout) {
+  const PixelFormatInfo& info = info_of(layout.format);
+  std::vector<ChannelLayout> channels;
+  channels.reserve(4);
+  for (int channel = 0; channel < info.channel_count(); ++channel) channels.emplace_back(layout, channel);
+  if (info.model == ColorModel::kRgb && channels[0].step == 4) {
+    channels.emplace_back(layout, 0).offset = static_cast<uint32_t>(layout.planes[0].offset + 3);
+  }
+  return channels;
+}
 
-  double green() const { return 1 - red - blue; }
-
-  double red, blue;  // Their shares of luma.
-  int black, luma_span, chroma_span;
-};
-
-constexpr int kGainShift = 16;
+void copy_samples(const uint8_t* from, ptrdiff_t from_step, uint8_t* to, ptrdiff_t to_step, int count) {
+  if (from_step == 1 && to_step == 1) {
+    std::memcpy(to, from, static_cast<size_t>(count));
+  } else {
+    for (int i = 0; i < count; ++i) to[i * to_step] = from[i * from_step];
+  }
+}
 
 int fixed(double gain) { return static_cast<int>(std::lround(gain * (1 << kGainShift))); }
 
@@ -40,14 +52,43 @@ struct Gains {
   int y, u, v;
 };
 
-Gains chroma_gains(const Standard& from, const Standard& to, double u, double v) {
-  const double blue = 2 * (1 - from.blue) * u / from.chroma_span;
-  const double red = 2 * (1 - from.red) * v / from.chroma_span;
-  const double green = -(from.red * red + from.blue * blue) / from.green();
-  const double luma = to.red * red + to.green() * green + to.blue * blue;
-  return {fixed(luma * to.luma_span), fixed((blue - luma) / (2 * (1 - to.blue)) * to.chroma_span),
-          fixed((red - luma) / (2 * (1 - to.red)) * to.chroma_span)};
+Gains chroma_gains(const YuvStandard& from, const YuvStandard& to, double u, double v) {
+  const double blue = 2 * (1 - from.kb) * u / from.chroma_span;
+  const double red = 2 * (1 - from.kr) * v / from.chroma_span;
+  const double green = -(from.kr * red + from.kb * blue) / from.kg;
+  const double luma = to.kr * red + to.kg * green + to.kb * blue;
+  return {fixed(luma * to.y_span), fixed((blue - luma) / (2 * (1 - to.kb)) * to.chroma_span),
+          fixed((red - luma) / (2 * (1 - to.kr)) * to.chroma_span)};
 }
+
+// Calls `convert` with each pixel's three samples, of which grey has three equal ones, and stores what it returns.
+template <typename Convert>
+Frame map_pixels(const Frame& picture, PixelFormat format, Convert convert) {
+  const FrameLayout layout = FrameLayout::packed(picture.layout.size, format);
+  std::vector<uint8_t> bytes(layout.end(), kOpaque);
+  std::vector<ChannelLayout> from = channels_of(picture.layout), to = channels_of(layout);
+  from.resize(3, from[0]);
+  to.resize(3, to[0]);
+  const Subsampling chroma = info_of(picture.layout.format).chroma;
+  const size_t first_step = from[0].step, other_step = from[1].step, out_step = to[0].step;
+  const int shift = chroma.across / 2;
+  for (int y = 0; y < layout.size.height; ++y) {
+    const auto in = [&](int channel, int row) { return &picture.buffer.bytes[from[channel].offset_of(0, row)]; };
+    const auto out = [&](int channel) { return &bytes[to[channel].offset_of(0, y)]; };
+    const uint8_t *first = in(0, y), *second = in(1, y / chroma.down), *third = in(2, y / chroma.down);
+    uint8_t *red = out(0), *green = out(1), *blue = out(2);
+    for (size_t x = 0, width = static_cast<size_t>(layout.size.width); x < width; ++x) {
+      const size_t other = (x >> shift) * other_step;
+      const std::array<uint8_t, 3> pixel = convert(first[x * first_step], second[other], third[other]);
+      red[x * out_step] = pixel[0];
+      green[x * out_step] = pixel[1];
+      blue[x * out_step] = pixel[2];
+    }
+  }
+  return Frame::owning(std::move(bytes), layout, picture.info);
+}
+
+constexpr std::array<uint8_t, 3> grey(uint8_t value) { return {value, value, value}; }
 
 }  // namespace
 
@@ -60,52 +101,121 @@ std::vector<uint8_t> packed_bytes(const Frame& frame, PixelFormat format) {
 
 void copy_frame(const FrameLayout& from, std::span<const uint8_t> source, const FrameLayout& to,
                 std::span<uint8_t> target) {
-  const int like_planes = from.format == to.format ? from.plane_count() : 1;
-  for (int plane = 0; plane < like_planes; ++plane) {
-    const size_t row_bytes = from.row_bytes(plane);
-    for (int y = 0; y < from.rows(plane); ++y) {
-      std::memcpy(&target[row_offset(to, plane, y)], &source[row_offset(from, plane, y)], row_bytes);
-    }
+  if (!same_samples(from.format, to.format) || from.size != to.size) {
+    throw std::invalid_argument(fmt::format("cannot copy {}x{} {} to {}x{} {}", from.size.width, from.size.height,
+                                            name_of(from.format), to.size.width, to.size.height, name_of(to.format)));
   }
-  if (from.format == to.format) return;
-
-  const auto [source_u, source_v] = chroma_channels(from);
-  const auto [target_u, target_v] = chroma_channels(to);
-  const Size half = from.size.half();
-  for (int y = 0; y < half.height; ++y) {
-    for (int x = 0; x < half.width; ++x) {
-      target[target_u.offset_of(x, y)] = source[source_u.offset_of(x, y)];
-      target[target_v.offset_of(x, y)] = source[source_v.offset_of(x, y)];
+  if (from.format == to.format) {
+    for (int plane = 0; plane < from.plane_count(); ++plane) {
+      const size_t row_bytes = from.row_bytes(plane);
+      for (int y = 0, rows = from.rows(plane); y < rows; ++y) {
+        std::memcpy(&target[row_offset(to, plane, y)], &source[row_offset(from, plane, y)], row_bytes);
+      }
+    }
+    return;
+  }
+  const std::vector<ChannelLayout> ins = channels_of(from), outs = channels_of(to);
+  for (size_t channel = 0; channel < outs.size(); ++channel) {
+    const ChannelLayout& out = outs[channel];
+    const bool has_source = channel < ins.size();
+    for (int y = 0; y < out.size.height; ++y) {
+      copy_samples(has_source ? &source[ins[channel].offset_of(0, y)] : &kOpaque, has_source ? ins[channel].step : 0,
+                   &target[out.offset_of(0, y)], out.step, out.size.width);
     }
   }
 }
 
 Frame recolor(const Frame& picture, ColorSpace from, ColorSpace to) {
-  const Standard source(from), target(to);
+  const YuvStandard source(from), target(to);
   const Gains from_u = chroma_gains(source, target, 1, 0), from_v = chroma_gains(source, target, 0, 1);
-  const int luma_gain = fixed(static_cast<double>(target.luma_span) / source.luma_span);
-  const int luma_offset = (target.black << kGainShift) - luma_gain * source.black;
+  const int luma_gain = fixed(target.y_span / source.y_span);
+  const int luma_offset = fixed(target.y_black) - luma_gain * static_cast<int>(source.y_black);
 
-  const Size size = picture.layout.size, half = size.half();
-  const FrameLayout layout = FrameLayout::packed(size, PixelFormat::kI420);
+  const FrameLayout layout = FrameLayout::packed(picture.layout.size, picture.layout.format);
   std::vector<uint8_t> bytes(layout.end());
-  const auto [source_u, source_v] = chroma_channels(picture.layout);
-  const auto [target_u, target_v] = chroma_channels(layout);
-  std::vector<int> luma_terms(static_cast<size_t>(half.width));
-  for (int row = 0; row < half.height; ++row) {
-    for (int x = 0; x < half.width; ++x) {
-      const int u = picture.buffer.bytes[source_u.offset_of(x, row)] - 128,
-                v = picture.buffer.bytes[source_v.offset_of(x, row)] - 128;
-      bytes[target_u.offset_of(x, row)] = to_byte((128 << kGainShift) + from_u.u * u + from_v.u * v);
-      bytes[target_v.offset_of(x, row)] = to_byte((128 << kGainShift) + from_u.v * u + from_v.v * v);
-      luma_terms[static_cast<size_t>(x)] = luma_offset + from_u.y * u + from_v.y * v;
+  const std::vector<ChannelLayout> ins = channels_of(picture.layout), outs = channels_of(layout);
+  const Subsampling chroma = info_of(layout.format).chroma;
+  const size_t luma_step = ins[0].step, chroma_step = ins[1].step;
+  const int shift = chroma.across / 2;
+  std::vector<int> luma_terms(static_cast<size_t>(ins[1].size.width));
+  int* const terms = luma_terms.data();
+  const auto in = [&](int channel, int row) { return &picture.buffer.bytes[ins[channel].offset_of(0, row)]; };
+  const auto out = [&](int channel, int row) { return &bytes[outs[channel].offset_of(0, row)]; };
+  for (int row = 0; row < ins[1].size.height; ++row) {
+    const uint8_t *in_u = in(1, row), *in_v = in(2, row);
+    uint8_t *out_u = out(1, row), *out_v = out(2, row);
+    for (size_t x = 0, width = luma_terms.size(); x < width; ++x) {
+      const int u = in_u[x * chroma_step] - kChromaZero, v = in_v[x * chroma_step] - kChromaZero;
+      out_u[x * chroma_step] = to_byte((kChromaZero << kGainShift) + from_u.u * u + from_v.u * v);
+      out_v[x * chroma_step] = to_byte((kChromaZero << kGainShift) + from_u.v * u + from_v.v * v);
+      terms[x] = luma_offset + from_u.y * u + from_v.y * v;
     }
-    for (int y = 2 * row; y < std::min(2 * row + 2, size.height); ++y) {
-      const uint8_t* in = &picture.buffer.bytes[row_offset(picture.layout, 0, y)];
-      uint8_t* out = &bytes[row_offset(layout, 0, y)];
-      for (size_t x = 0; x < static_cast<size_t>(size.width); ++x) {
-        out[x] = to_byte(luma_gain * in[x] + luma_terms[x / 2]);
+    for (int y = chroma.down * row; y < std::min(chroma.down * (row + 1), layout.size.height); ++y) {
+      const uint8_t* in_y = in(0, y);
+      uint8_t* out_y = out(0, y);
+      for (size_t x = 0, width = static_cast<size_t>(layout.size.width); x < width; ++x) {
+        out_y[x * luma_step] = to_byte(luma_gain * in_y[x * luma_step] + terms[x >> shift]);
       }
+    }
+  }
+  return Frame::owning(std::move(bytes), layout, picture.info);
+}
+
+Frame without_yuv(const Frame& picture, ColorSpace color, PixelFormat format) {
+  if (same_samples(picture.layout.format, format)) {
+    return Frame::owning(packed_bytes(picture, format), FrameLayout::packed(picture.layout.size, format), picture.info);
+  }
+  const ColorModel from = info_of(picture.layout.format).model;
+  if (from == ColorModel::kMono) return map_pixels(picture, format, [](uint8_t y, int, int) { return grey(y); });
+  if (from == ColorModel::kRgb) {
+    // Pillow's "L".
+    const YuvStandard weights({.matrix = ColorMatrix::kBt601});
+    const int red = fixed(weights.kr), green = fixed(weights.kg), blue = fixed(weights.kb);
+    return map_pixels(picture, format,
+                      [=](int r, int g, int b) { return grey(to_byte(red * r + green * g + blue * b)); });
+  }
+  if (format != PixelFormat::kMono) return map_pixels(picture, format, ResizeRgbFromYuv(color));
+  const RgbFromYuv rgb(color);
+  return map_pixels(picture, format, [rgb](int y, int, int) { return grey(rgb(y, kChromaZero, kChromaZero)[0]); });
+}
+
+bool can_turn(const FrameLayout& layout, Orientation orientation) {
+  const auto [across, down] = info_of(layout.format).chroma;
+  return layout.size.width % across == 0 && layout.size.height % down == 0 &&
+         (across == down || !orientation.transpose);
+}
+
+Frame turned(const Frame& picture, Orientation orientation) {
+  const FrameLayout layout = FrameLayout::packed(orientation.of(picture.layout.size), picture.layout.format);
+  std::vector<uint8_t> bytes(layout.end());
+  const std::vector<ChannelLayout> ins = channels_of(picture.layout), outs = channels_of(layout);
+  for (size_t channel = 0; channel < outs.size(); ++channel) {
+    const ChannelLayout &in = ins[channel], &out = outs[channel];
+    // How far the source moves for a step right, and a step down, in the unmirrored result.
+    ptrdiff_t right = in.step, down = in.stride;
+    if (orientation.transpose) std::swap(right, down);
+    const auto [width, height] = out.size;
+    for (int y = 0; y < height; ++y) {
+      const ptrdiff_t first =
+          (orientation.mirror_y ? height - 1 - y : y) * down + (orientation.mirror_x ? width - 1 : 0) * right;
+      copy_samples(&picture.buffer.bytes[in.offset + static_cast<size_t>(first)], orientation.mirror_x ? -right : right,
+                   &bytes[out.offset_of(0, y)], out.step, width);
+    }
+  }
+  return Frame::owning(std::move(bytes), layout, picture.info);
+}
+
+Frame only_field(const Frame& picture, Field field) {
+  const FrameLayout layout = FrameLayout::packed(picture.layout.size, picture.layout.format);
+  std::vector<uint8_t> bytes = packed_bytes(picture, layout.format);
+  for (int plane = 0; plane < layout.plane_count(); ++plane) {
+    const int rows = layout.rows(plane);
+    const size_t row_bytes = layout.row_bytes(plane);
+    for (int y = field == Field::kTop ? 1 : 0; y < rows && rows > 1; y += 2) {
+      const uint8_t* above = &bytes[row_offset(layout, plane, y > 0 ? y - 1 : y + 1)];
+      const uint8_t* below = &bytes[row_offset(layout, plane, y + 1 < rows ? y + 1 : y - 1)];
+      uint8_t* row = &bytes[row_offset(layout, plane, y)];
+      for (size_t x = 0; x < row_bytes; ++x) row[x] = static_cast<uint8_t>((above[x] + below[x] + 1) / 2);
     }
   }
   return Frame::owning(std::move(bytes), layout, picture.info);

@@ -1,9 +1,12 @@
 #include "selfdrive/recordings/video/raw_video.h"
 
 #include <fcntl.h>
+#include <fmt/ranges.h>
 #include <poll.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
+#include <cctype>
 #include <cerrno>
 #include <cmath>
 #include <cstring>
@@ -16,32 +19,42 @@
 namespace camwarp {
 namespace {
 
-std::optional<PixelFormat> raw_format(const std::string& name, const VideoOptions& options) {
-  if (name == "-") return options.raw_format;
-  if (name.find("://") != std::string::npos) return std::nullopt;
-  std::string extension = std::filesystem::path(name).extension();
+std::string lower_extension(const std::filesystem::path& path) {
+  std::string extension = path.extension();
   for (char& c : extension) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-
-  // NV12 is also what a rig means by saying nothing, so only another format settles anything.
-  const bool rig_names_format = options.raw_format != PixelFormat::kNv12;
-  for (size_t i = 0; i < kPixelFormatNames.size(); ++i) {
-    if (extension == fmt::format(".{}", kPixelFormatNames[i])) {
-      return rig_names_format ? options.raw_format : static_cast<PixelFormat>(i);
-    }
-  }
-  if (extension != ".yuv" && extension != ".raw") return std::nullopt;
-  if (!rig_names_format) refuse("{} could hold any pixel format. End its name in .nv12, .nv21 or .i420.", name);
-  return options.raw_format;
+  return extension;
 }
 
-// Whether `bytes` begin as a Y4M, PNG, Matroska, MP4, AVI or JPEG file does.
+std::optional<PixelFormat> raw_format(const std::string& name, const VideoOptions& options) {
+  if (name == "-") return options.format;
+  if (name.find("://") != std::string::npos) return std::nullopt;
+  // NV12 is also what a rig means by saying nothing, so only another format settles anything.
+  const bool rig_names_format = options.format != PixelFormat::kNv12;
+  if (const std::optional<PixelFormat> named = format_by_extension(name)) {
+    // People call any 4:2:0 file .nv12, and the wrong reading would only have the wrong colours.
+    if (rig_names_format && *named == PixelFormat::kNv12 && same_samples(*named, options.format)) {
+      refuse("camera \"{}\" has `format: {}` but {} is named as nv12. End the name in the format that it holds.",
+             options.camera, name_of(options.format), name);
+    }
+    return named;
+  }
+  if (const std::string extension = lower_extension(name); extension != ".yuv" && extension != ".raw") {
+    return std::nullopt;
+  }
+  if (!rig_names_format) {
+    refuse("{} could hold any pixel format. End its name in one of .{}", name, fmt::join(kPixelFormatNames, ", ."));
+  }
+  return options.format;
+}
+
+// Whether `bytes` begin as a Y4M, PNG, Matroska, MP4, AVI, JPEG or bag file does.
 bool has_container_magic(std::span<const uint8_t> bytes) {
   const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   const auto at = [&](size_t offset, std::string_view magic) {
     return offset < text.size() && text.substr(offset).starts_with(magic);
   };
   return at(0, "YUV4MPEG2") || at(0, "\x89PNG\r\n") || at(0, "\x1a\x45\xdf\xa3") || at(4, "ftyp") ||
-         at(8, "AVI LIST") || at(6, "JFIF");
+         at(8, "AVI LIST") || at(6, "JFIF") || at(0, "\x89MCAP") || at(0, "#ROSBAG");
 }
 
 class RawVideo final : public VideoReader {
@@ -49,7 +62,8 @@ class RawVideo final : public VideoReader {
   RawVideo(const std::string& name, PixelFormat format, const VideoOptions& options)
       : name_(name == "-" ? "standard input" : name),
         options_(options),
-        layout_(FrameLayout::packed(options.size, format)),
+        layout_(raw_layout(options.size, format, options.stride)),
+        frame_bytes_(raw_frame_bytes(layout_)),
         // Opening a FIFO must not wait for its writer, who may be waiting for another of ours to be opened.
         fd_(name == "-" ? ::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
                         : ::open(name.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC)) {
@@ -58,19 +72,17 @@ class RawVideo final : public VideoReader {
     if (::isatty(fd_.get()) == 1) refuse("{} is a terminal. Pipe raw frames into it.", name_);
     if (!S_ISREG(status.st_mode)) return;
     const auto bytes = static_cast<size_t>(status.st_size - ::lseek(fd_.get(), 0, SEEK_CUR));
-    if (bytes == 0 || bytes % layout_.end() != 0) refuse_length(bytes);
-    frame_count_ = bytes / layout_.end();
+    if (bytes == 0 || bytes % frame_bytes_ != 0) refuse_length(bytes);
+    frame_count_ = bytes / frame_bytes_;
   }
 
   std::optional<Frame> next() override {
-    std::vector<uint8_t> bytes(layout_.end());
+    std::vector<uint8_t> bytes(frame_bytes_);
     const size_t count = fill(bytes);
     if (options_.stopped() || (count == 0 && index_ > 0)) return std::nullopt;
     if (index_ == 0 && has_container_magic(bytes)) {
-      refuse(
-          "{} holds an encoded file, not raw frames. Give it by its own name, or decode it with "
-          "`ffmpeg -i FILE -f rawvideo -pix_fmt nv12 -`.",
-          name_);
+      refuse("{} holds an encoded file, not raw frames. Give it by its own name, or as /dev/stdin if it is piped.",
+             name_);
     }
     if (count < bytes.size()) refuse_length(static_cast<size_t>(index_) * bytes.size() + count);
     const int64_t index = index_++;
@@ -105,21 +117,45 @@ class RawVideo final : public VideoReader {
   [[noreturn]] void refuse_length(size_t bytes) const {
     if (bytes == 0) refuse("camera \"{}\": {} is empty", options_.camera, name_);
     refuse(
-        "camera \"{}\": {} has {} bytes, which is {} frames of {}x{} ({} bytes each) and {} bytes over. It is cut "
-        "short, or its frames have another size or padded rows.",
-        options_.camera, name_, bytes, bytes / layout_.end(), layout_.size.width, layout_.size.height, layout_.end(),
-        bytes % layout_.end());
+        "camera \"{}\": {} has {} bytes, which is {} frames of {}x{} {} ({} bytes each) and {} bytes over. It is cut "
+        "short, or its frames have another size or format, or padded rows, which need the camera's `stride`.",
+        options_.camera, name_, bytes, bytes / frame_bytes_, layout_.size.width, layout_.size.height,
+        name_of(layout_.format), frame_bytes_, bytes % frame_bytes_);
   }
 
   std::string name_;
   VideoOptions options_;
   FrameLayout layout_;
+  size_t frame_bytes_;
   UniqueFd fd_;
   std::optional<int64_t> frame_count_;
   int64_t index_ = 0;
 };
 
 }  // namespace
+
+std::optional<PixelFormat> format_by_extension(const std::filesystem::path& path) {
+  const std::string extension = lower_extension(path);
+  for (const PixelFormatInfo& row : kPixelFormats) {
+    if (extension == fmt::format(".{}", row.name)) return row.format;
+  }
+  return std::nullopt;
+}
+
+FrameLayout raw_layout(Size size, PixelFormat format, size_t stride) {
+  const FrameLayout layout = FrameLayout::packed(size, format, stride);
+  if (layout.planes[0].stride < layout.row_bytes(0)) {
+    refuse("the camera's `stride` is {}, but a row of {} pixels in {} has {} bytes", stride, size.width,
+           name_of(format), layout.row_bytes(0));
+  }
+  layout.check(kMaxFrameBytes);
+  return layout;
+}
+
+size_t raw_frame_bytes(const FrameLayout& layout) {
+  const int last = layout.plane_count() - 1;
+  return layout.end() + layout.planes[static_cast<size_t>(last)].stride - layout.row_bytes(last);
+}
 
 std::unique_ptr<VideoReader> open_raw_video(const std::string& name, const VideoOptions& options) {
   const std::optional<PixelFormat> format = raw_format(name, options);
