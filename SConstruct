@@ -20,6 +20,7 @@ Targets   (default) camwarpd and camwarp; bridges; examples; tests; bench; pytho
 variant   release (into build/), or asan, tsan, aarch64, fuzz (into build/NAME/)
 werror=1  warnings are errors
 debug=1   with debug information
+join=0    compile each source alone: slower from scratch, quicker after an edit
 flags=    more flags for the compiler, which is $CXX
 build=    a folder in the checkout to use in place of build/
 python=   the interpreter to build the package in build/python/ for
@@ -56,21 +57,20 @@ if ARGUMENTS.get("debug") == "1":
 
 
 @functools.cache  # Each call would add an entry to compile_commands.json, and clang-tidy checks every entry.
-def object_of(source, flags):
-    return env.Object(
-        f"#{out}/obj/{source.with_suffix('.o')}",
-        f"#{source}",
-        CCFLAGS=[
-            *env["CCFLAGS"],
-            *layout.flags_for(source, variant.machine),
-            *flags,
-            *shlex.split(ARGUMENTS.get("flags", "")),
-        ],
-    )
+def object_of(unit, sources, flags):
+    if len(sources) == 1:
+        unit, source = sources[0], f"#{sources[0]}"
+    else:
+        names = env.Value([str(source) for source in sources])
+        source = env.Command(f"#{out}/joined/{unit}", names, env.Action(layout.join_sources, None))
+        Alias("generated", source)
+    flags = [*layout.flags_for(unit, variant.machine), *flags, *shlex.split(ARGUMENTS.get("flags", ""))]
+    return env.Object(f"#{out}/obj/{unit.with_suffix('.o')}", source, CCFLAGS=[*env["CCFLAGS"], *flags])
 
 
 def objects(sources, flags=()):
-    return [object_of(source, tuple(flags)) for source in sources]
+    units = {source: [source] for source in sources} if ARGUMENTS.get("join") == "0" else layout.by_unit(sources)
+    return [object_of(unit, tuple(members), tuple(flags)) for unit, members in units.items()]
 
 
 def program(name, sources, libraries):

@@ -48,6 +48,7 @@ def test_it_compiles_against_other_versions(name):
     # Headers that are not in the environment, such as systemd's, come from this system.
     flags = f"-O0 -isystem{prefix}/include -idirafter/usr/include -idirafter/usr/include/x86_64-linux-gnu"
     settings = [f"build=build/{name}", f"flags={flags}", f"python={prefix}/bin/python", "werror=1"]
+    settings += ["join=0"] if name == "newest" else []  # Each source must also include what it uses.
     environment = {**os.environ, "CXX": f"{prefix}/bin/g++", "PATH": f"{prefix}/bin:{os.environ['PATH']}"}
     subprocess.run(
         [shutil.which("scons"), "-Q", "--silent", "-k", "objects", *settings], cwd=ROOT, env=environment, check=True

@@ -11,6 +11,9 @@ DAEMON_ROOMS = ["selfdrive/sources", "selfdrive/daemon"]
 # Shared by the command and the Python package, and kept out of the daemon.
 MEDIA_ROOMS = ["selfdrive/recordings", "tools/media"]
 
+# Their sources differ in flags, or in the programs that link them.
+UNJOINED_FOLDERS = ["common", "transforms/cpu", "tests/transforms"]
+
 COMMON_LIBRARIES = ["xxhash", "fmt"]
 KERNEL_LIBRARIES = ["sleef", "OpenCL"]
 BUS_LIBRARIES = ["capnp", "kj", "zmq"]
@@ -36,6 +39,20 @@ def simd_target(source: Path) -> tuple[str, list[str]] | None:
 
 def sources_for(machine: str, *folders: str) -> list[Path]:
     return [source for source in sources_in(*folders) if (simd_target(source) or (machine, []))[0] == machine]
+
+
+def by_unit(sources: list[Path]) -> dict[Path, list[Path]]:
+    """A folder's sources are compiled as one: most of a file's time goes to the headers that they all include."""
+    units: dict[Path, list[Path]] = {}
+    for source in sources:
+        alone = source.suffix != ".cc" or str(source.parent) in UNJOINED_FOLDERS
+        units.setdefault(source if alone else source.parent / "joined.cc", []).append(source)
+    return units
+
+
+def join_sources(target: list[Any], source: list[Any], env: Any) -> None:
+    """SCons action."""
+    Path(str(target[0])).write_text("".join(f'#include "{name}"\n' for name in source[0].read()))
 
 
 def schemas() -> list[Path]:
