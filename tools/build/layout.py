@@ -19,7 +19,7 @@ KERNEL_LIBRARIES = ["sleef", "OpenCL"]
 BUS_LIBRARIES = ["capnp", "kj", "zmq"]
 PIPELINE_LIBRARIES = ["yaml-cpp", "pugixml", "z"]
 DAEMON_LIBRARIES = ["systemd"]
-MEDIA_LIBRARIES = ["avdevice", "avformat", "avcodec", "swscale", "avutil", "jpeg", "zstd", "bz2"]
+MEDIA_LIBRARIES = ["avformat", "avcodec", "swscale", "avutil", "jpeg", "zstd", "bz2"]
 
 # A source named *_TARGET.cc is built only for its machine, with these flags. Callers check the CPU first.
 SIMD_TARGETS = {
