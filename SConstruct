@@ -15,7 +15,7 @@ Help(
     """
 scons [TARGET...] [variant=NAME] [werror=1] [debug=1]
 
-Targets   (default) camwarpd and camwarp; bridges; examples; tests; bench; python; all; compile_commands
+Targets   (default) camwarpd and camwarp; bridges; examples; tests; bench; kit; python; all; compile_commands
           install [bridges] [prefix=/usr/local] [DESTDIR=DIR]; deb (into dist/); fuzzers (with variant=fuzz)
 variant   release (into build/), or asan, tsan, aarch64, fuzz (into build/NAME/)
 werror=1  warnings are errors
@@ -131,15 +131,22 @@ tests += [
     for driver in (folder.name for folder in Path("tests").glob("*_driver"))
 ]
 
-opencv = variants.opencv_prefix()
+opencv, opencv_peer = variants.opencv_prefix(), Path("tools/bench/warp/opencv_peer.cc")
+bench_objects = objects([source for source in layout.sources_in("tools/bench/warp") if source != opencv_peer])
+bench_objects += objects([Path("tests/transforms/named_cases.cc")])
+bench_libraries = [*libraries.kernels, "benchmark", "yuv"]
 bench = env.Program(
     f"{out}/bin/camwarp_bench",
-    objects(layout.sources_in("tools/bench/warp"), [f"-isystem{folder}" for folder in opencv.glob("include/opencv?")])
-    + objects(Path("tests/transforms").glob("named_cases.cc")),
-    LIBS=[*libraries.kernels, "benchmark", "yuv", "opencv_imgproc", "opencv_core"],
+    bench_objects + objects([opencv_peer], [f"-isystem{folder}" for folder in opencv.glob("include/opencv?")]),
+    LIBS=[*bench_libraries, "opencv_imgproc", "opencv_core"],
     LIBPATH=[str(opencv / "lib")],
     RPATH=[str(opencv / "lib")],
 )
+# For tools/kit: a camwarp with only selftest, and the benchmark without OpenCV.
+if "kit" in COMMAND_LINE_TARGETS:
+    selftest = [objects([Path(f"tools/cli/{name}.cc")]) for name in ("main", "selftest")]
+    Alias("kit", env.Program(f"{out}/bin/kit/camwarp", selftest, LIBS=[*pipeline, *bus, *kernels, *common]))
+    Alias("kit", env.Program(f"{out}/bin/kit/camwarp_bench", bench_objects, LIBS=bench_libraries))
 latency = program("camwarp_latency", layout.sources_in("tools/bench/latency"), core)
 
 fuzzers = [program(source.stem, [source], media) for source in layout.sources_in("tests/fuzz")]
