@@ -71,6 +71,8 @@ class FastBackend : public EveryBackend {};
 
 TEST_P(FastBackend, MatchesTheReferenceOnRandomJobs) { expect_random_jobs_match(*backend_, random_jobs(400)); }
 
+TEST_P(FastBackend, MatchesTheReferenceOnRandomResizes) { expect_random_resizes_match(*backend_, random_jobs(400)); }
+
 TEST_P(FastBackend, MatchesTheReferenceUpToTheLastByte) {
   for (const int step32 : {16, 32, 45, 93, 150}) {
     for (const int fraction : {0, 31}) {

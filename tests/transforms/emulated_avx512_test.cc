@@ -12,7 +12,7 @@ namespace camwarp::cpu {
 namespace {
 
 TEST(EmulatedAvx512, MatchesTheReferenceOnRandomJobs) {
-  static constexpr Kernels kEmulated = kernels_for<Avx512>("emulated");
+  static constexpr Kernels kEmulated = kernels_for<Avx512>("emulated", kPortableStrips);
   expect_random_jobs_match(*make_backend(kEmulated, 1), 150);
 }
 

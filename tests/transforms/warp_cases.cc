@@ -6,6 +6,8 @@
 #include <cstring>
 #include <random>
 
+#include "transforms/geometry/make_map.h"
+
 namespace camwarp {
 namespace {
 
@@ -20,9 +22,13 @@ class Dice {
   std::mt19937 engine_;
 };
 
-FrameLayout random_layout(Dice& dice, int max_side) {
+PixelFormat random_pixel_format(Dice& dice) {
+  return kPixelFormats[dice.between(0, static_cast<int>(kPixelFormats.size()) - 1)].format;
+}
+
+FrameLayout random_layout(Dice& dice, int max_side, PixelFormat format) {
   const auto side = [&] { return dice.one_in(10) ? dice.between(1, 3) : dice.between(4, 2 * max_side); };
-  FrameLayout layout{{side(), side()}, static_cast<PixelFormat>(dice.between(0, 2))};
+  FrameLayout layout{{side(), side()}, format};
   const bool tight = dice.one_in(3), chroma_first = dice.one_in(4);
   size_t offset = 0;
   for (int i = 0; i < layout.plane_count(); ++i) {
@@ -70,7 +76,7 @@ GridMap random_grid(Dice& dice, Size size, const std::vector<FrameLayout>& layou
   for (int y = 0; y < size.height; ++y) {
     for (int x = 0; x < size.width; ++x) {
       const auto tap_of = [&](int camera, double shift) {
-        const Size source = chroma ? layouts[camera].size.half() : layouts[camera].size;
+        const Size source = ChannelLayout(layouts[camera], chroma ? 1 : 0).size;
         return projections[camera].at(x - size.width / 2.0 + shift, y - size.height / 2.0, source, camera);
       };
       const int region = (x + 2 * y) / stripe % (cameras + (has_holes ? 1 : 0));
@@ -99,7 +105,7 @@ TensorFormat random_format(Dice& dice, int max_side) {
       .layout = static_cast<Layout>(dice.between(0, 7)),
       .dtype = dice.one_in(2) ? DType::kUint8 : static_cast<DType>(dice.between(1, 3)),
       .color = {static_cast<ColorMatrix>(dice.between(0, 1)), static_cast<ColorRange>(dice.between(0, 1))}};
-  const int multiple = format.layout < Layout::kY ? 2 : 1;
+  const int multiple = halves_chroma(format.layout) ? 2 : 1;
   format.size = {multiple * dice.between(1, max_side / multiple), multiple * dice.between(1, max_side / 2 / multiple)};
   for (int c = 0; c < 3; ++c) {
     format.border_value[c] = dice.between(0, 255);
@@ -109,7 +115,30 @@ TensorFormat random_format(Dice& dice, int max_side) {
     format.normalize.std[c] = dice.real(0.1, 2);
     format.quantize = {0.02, 3};
   }
+  format.normalize.in_float32 = dice.one_in(3);
+  format.pad_after_normalize = dice.one_in(4);
   return format;
+}
+
+// A resize view of one camera: up and down, cropped, padded and flipped.
+WarpJob random_resize(Dice& dice, int max_side, Interpolation interpolation) {
+  WarpJob job{.format = random_format(dice, max_side)};
+  job.layouts = {random_layout(dice, max_side * (dice.one_in(4) ? 3 : 1), random_pixel_format(dice))};
+  const CameraModel camera{.size = job.layouts[0].size, .chroma_siting = static_cast<ChromaSiting>(dice.between(0, 2))};
+  View view{.fit = static_cast<Fit>(dice.between(0, 2)), .flip = dice.one_in(3)};
+  if (dice.one_in(2)) {
+    const int factor = dice.between(1, 6);
+    const auto side = [&](int from) {
+      return dice.one_in(2) ? std::max(from / factor, 1) : dice.between(1, 2 * max_side);
+    };
+    view.scaled_size = {side(camera.size.width), side(camera.size.height)};
+    view.offset_px = {dice.between(-view.scaled_size->width, job.format.size.width) / 2,
+                      dice.between(-view.scaled_size->height, job.format.size.height) / 2};
+    if (dice.one_in(30)) (*view.offset_px)[0] = job.format.size.width;
+  }
+  if (is_exact_resize(interpolation) && dice.one_in(4)) view.rotate_deg = dice.real(-180, 180);
+  make_reads({&camera, 1}, {&job.layouts[0].format, 1}, view, {interpolation}, job.format, job.reads);
+  return job;
 }
 
 }  // namespace
@@ -138,11 +167,20 @@ WarpJob random_job(unsigned seed, int max_side) {
   Dice dice(seed);
   WarpJob job{.format = random_format(dice, max_side)};
   const int cameras = seed % 50 == 49 ? kMaxCameras : dice.one_in(3) ? dice.between(2, 4) : 1;
-  for (int camera = 0; camera < cameras; ++camera) job.layouts.push_back(random_layout(dice, max_side));
+  PixelFormat format = random_pixel_format(dice);
+  for (int camera = 0; camera < cameras; ++camera) {
+    job.layouts.push_back(random_layout(dice, max_side, format));
+    if (dice.one_in(2)) format = random_pixel_format(dice);
+  }
   job.map.border = static_cast<Border>(dice.between(0, 4));
   job.map.luma = random_grid(dice, job.format.size, job.layouts, false);
   job.map.chroma = random_grid(dice, job.format.chroma_grid(), job.layouts, true);
   return job;
+}
+
+WarpJob random_resize_job(unsigned seed, int max_side) {
+  Dice dice(seed);
+  return random_resize(dice, max_side, static_cast<Interpolation>(seed % kInterpolationNames.size()));
 }
 
 testing::AssertionResult matches_reference(Backend& backend, const WarpJob& job, unsigned seed, uint32_t missing) {
@@ -156,10 +194,11 @@ testing::AssertionResult matches_reference(Backend& backend, const WarpJob& job,
     frames[camera] = {bytes, seed % 3 == 0 ? 0 : new_buffer_id()};
   }
   std::vector<uint8_t> want(job.format.frame_bytes());
-  make_backend("reference")->make_plan(job.map, job.layouts, job.format)->start(frames, want);
+  const Reads reads = job.map.luma.camera.empty() ? job.reads : job.map;
+  make_backend("reference")->make_plan(reads, job.layouts, job.format)->start(frames, want);
 
   const GuardedBytes got(want.size(), seed % 4 != 1);
-  const std::unique_ptr<Plan> plan = backend.make_plan(job.map, job.layouts, job.format);
+  const std::unique_ptr<Plan> plan = backend.make_plan(reads, job.layouts, job.format);
   // A second run starts from what the first left in the plan's scratch memory.
   for (int run = 0; run < 2; ++run) {
     std::ranges::fill(got.bytes(), 0xA5 + run);
@@ -170,10 +209,10 @@ testing::AssertionResult matches_reference(Backend& backend, const WarpJob& job,
   backend.forget_buffers();
   const auto [wanted, found] = std::ranges::mismatch(want, got.bytes());
   if (wanted == want.end()) return testing::AssertionSuccess();
-  return testing::AssertionFailure() << "seed " << seed << ", " << name_of(job.format.layout) << " "
-                                     << name_of(job.format.dtype) << " " << job.format.size.width << "x"
-                                     << job.format.size.height << ": byte " << wanted - want.begin() << " is "
-                                     << int{*found} << ", not " << int{*wanted};
+  return testing::AssertionFailure() << "seed " << seed << ", " << name_of(job.layouts[0].format) << " to "
+                                     << name_of(job.format.layout) << " " << name_of(job.format.dtype) << " "
+                                     << job.format.size.width << "x" << job.format.size.height << ": byte "
+                                     << wanted - want.begin() << " is " << int{*found} << ", not " << int{*wanted};
 }
 
 void expect_random_jobs_match(Backend& backend, unsigned jobs) {
@@ -183,6 +222,12 @@ void expect_random_jobs_match(Backend& backend, unsigned jobs) {
     if (job.layouts.size() > 1 || seed % 8 == 0) {
       ASSERT_TRUE(matches_reference(backend, job, seed, 1U << seed % job.layouts.size())) << "with a camera missing";
     }
+  }
+}
+
+void expect_random_resizes_match(Backend& backend, unsigned jobs) {
+  for (unsigned seed = 0; seed < jobs; ++seed) {
+    ASSERT_TRUE(matches_reference(backend, random_resize_job(seed), seed, seed % 40 == 39 ? 1 : 0));
   }
 }
 

@@ -23,11 +23,14 @@ WarpJob luma_job(Size source, Size output, int step32, int x32, int y32, Border 
 
 // Random sizes, strides, pixel formats, matrices, borders, cameras, blends and tensor formats.
 WarpJob random_job(unsigned seed, int max_side = 90);
+// A resize view, with each interpolation in turn.
+WarpJob random_resize_job(unsigned seed, int max_side = 90);
 
 // Warps noise with `backend` and with the reference. The cameras whose bit is set in `missing` have no frame.
 testing::AssertionResult matches_reference(Backend& backend, const WarpJob& job, unsigned seed, uint32_t missing = 0);
 
 // The same bytes as the reference on random jobs, with all cameras and with some missing.
 void expect_random_jobs_match(Backend& backend, unsigned jobs);
+void expect_random_resizes_match(Backend& backend, unsigned jobs);
 
 }  // namespace camwarp

@@ -81,6 +81,13 @@ def noise_planes(width, height, seed=0):
     return [random.integers(0, 256, shape, np.uint8) for shape in ((height, width), chroma, chroma)]
 
 
+def noise_frame(pixel_format, width, height, random):
+    """In the shape that OpenCV takes."""
+    depth = {"uyvy": 2, "yuyv": 2, "rgb": 3, "bgr": 3, "rgba": 4, "bgra": 4}.get(pixel_format)
+    shape = (height, width, depth) if depth else (height if pixel_format == "mono" else height * 3 // 2, width)
+    return random.integers(0, 256, shape, np.uint8)
+
+
 def flat_planes(width, height, yuv):
     return [np.full_like(plane, value) for plane, value in zip(noise_planes(width, height), yuv, strict=True)]
 

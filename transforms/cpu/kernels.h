@@ -2,62 +2,85 @@
 
 // What the planner and the SIMD targets agree on.
 //
-// The unit of work is a group: eight output samples. Their taps lie in up to four windows, each 16 bytes of a source
-// row and the 16 bytes below them, from which a byte shuffle picks them. Groups are independent and name their own
-// destination, so the planner sorts them into runs of one kind, and a vector holds any 1, 2 or 4 groups of a run.
+// The unit of work is an octet: eight output samples. Their taps lie in up to four windows, each 16 bytes of a source
+// row and the 16 bytes below them, from which a byte shuffle picks them. Octets are independent and name their own
+// destination, so the planner sorts them into batches of one kind, and a vector holds any 1, 2 or 4 octets of a batch.
 
 #include <cstddef>
 #include <cstdint>
 
 #include "common/dtype.h"
 #include "transforms/color.h"
+#include "transforms/cpu/strip_kernels.h"
 
 namespace camwarp::cpu {
 
-inline constexpr int kGroupSamples = 8;
+inline constexpr int kOctet = 8;
 inline constexpr int kWindowBytes = 16;
 inline constexpr int kMaxWindows = 4;
-// The "windows" of a group whose two lie end to end, and so take one offset and one load.
-inline constexpr int kWide = 5;
-// The "windows" of a group that fits no four: each sample has its own offset and is loaded alone.
-inline constexpr int kGathered = 8;
-// Runs are padded to a multiple of the groups in the widest vector.
-inline constexpr int kRunAlignment = 4;
-// Kernels prefetch for the offsets this far ahead, so that many must be readable after the last run.
-inline constexpr int kPrefetchOffsets = 256;
+// Batches are padded to a multiple of the octets in the widest vector.
+inline constexpr int kBatchAlignment = 4;
 
-constexpr int offsets_per_group(int windows) { return windows == kWide ? 1 : windows; }
+// How an octet's windows are loaded.
+struct Loading {
+  int windows;
+  int offsets;      // How many places in the frame that takes.
+  int piece_bytes;  // How much is loaded from each.
+};
+// First, windows that lie anywhere, by their number less one.
+inline constexpr Loading kLoadings[] = {{1, 1, 16}, {2, 2, 16}, {3, 3, 16}, {4, 4, 16},
+                                        {2, 1, 32}, {1, 8, 2},  {2, 8, 4},  {4, 8, 8}};
+inline constexpr int kLoadingCount = sizeof(kLoadings) / sizeof(Loading);
+// Two windows that lie end to end.
+inline constexpr int kWide = 4;
+// For an octet that fits no four windows: each sample's taps are loaded alone, and put side by side.
+constexpr int gathered_loading(int sample_bytes) {
+  int loading = kWide + 1;
+  while (kLoadings[loading].piece_bytes < sample_bytes) ++loading;
+  return loading;
+}
 
-// For each sample: in bits 0-5, where its left tap is among the group's windows laid end to end; in bits 6-10, p; in
-// bits 11-15, q - 16 as a signed number.
-struct alignas(16) GroupTaps {
-  uint16_t sample[kGroupSamples];
+// For each sample, from the lowest bit: where its first tap is among the octet's windows laid end to end; p; and
+// q - 16 as a signed number.
+struct alignas(16) OctetTaps {
+  uint16_t sample[kOctet];
+};
+inline constexpr int kPlaceMask = 63, kPShift = 6, kQShift = 11, kQMask = 0xF800, kFractionMask = 31;
+
+// Which of a list of cache lines a batch asks for: `count` with every kBatchAlignment octets, the nth of them being
+// line (position + n * pace) >> kShift.
+struct Prefetches {
+  static constexpr int kShift = 16;
+  size_t position = 0, pace = 0, count = 0;
 };
 
-// Groups that read one plane through the same number of windows.
-struct RunArgs {
+// Octets that read the same channels of one plane with the same loading.
+struct BatchArgs {
   const uint8_t* frame;
   size_t row_step;  // To the lower taps: the stride, or 0 if every q is 0 and the row below need not be read.
-  const GroupTaps* taps;
-  const uint32_t* offsets;       // Of each window in `frame`.
-  const uint32_t* destinations;  // Of each group's eight bytes in `out`.
-  size_t groups;
-  uint8_t* out;
-  uint8_t* second_out;  // For the second channel of an interleaved plane.
+  int step, gap;    // In bytes: to the right taps, and from one channel to the next.
+  const OctetTaps* taps;
+  const uint32_t* offsets;       // In `frame`.
+  const uint32_t* destinations;  // Of each octet's eight bytes in `out`.
+  size_t octets;
+  uint8_t* out[3];        // By channel, in the order that they have in memory.
+  const uint32_t* lines;  // Offsets in `frame` that later work will read.
+  Prefetches ahead;
 };
 
-// A plane as the planner sees it. Interleaved chroma is one plane with a step of 2.
+// A plane as the planner sees it.
 struct PlaneLimits {
   uint32_t offset, stride, step, end;
+  int32_t sample_bytes;  // From a sample's first tap in a row to its last, of all channels.
   int32_t last_x32, last_y32;
   bool clamp;  // Positions outside are moved to the edge instead of failing the fit.
 };
 
-struct GroupFit {
-  GroupTaps taps;
-  uint32_t offsets[kGroupSamples];
-  // 1 to kMaxWindows, kWide or kGathered; 0 if a sample lies outside or a window would pass the plane's end.
-  uint8_t windows;
+struct OctetFit {
+  OctetTaps taps;
+  uint32_t offsets[kOctet];
+  bool fits;  // False if a sample lies outside or a window would pass the plane's end.
+  uint8_t loading;
   bool one_row;  // Every q is 0.
 };
 
@@ -75,7 +98,7 @@ struct RowWriters {
   void (*even_odd)(const uint8_t* row, size_t count, const Conversion& conversion, void* temporary, void* even,
                    void* odd);
   // Two or three rows, `row_distance` apart, to one row of pixels.
-  void (*interleaved)(const uint8_t* rows, size_t row_distance, int channels, size_t count,
+  void (*interleaved)(const uint8_t* rows, ptrdiff_t row_distance, int channels, size_t count,
                       const Conversion* conversions, void* temporary, void* out);
   void (*constant)(uint32_t bits, size_t count, void* out);
 };
@@ -83,14 +106,13 @@ struct RowWriters {
 // One SIMD target.
 struct Kernels {
   const char* name;
-  // Fits `groups` groups, whose positions follow one another.
-  void (*fit)(const PlaneLimits& plane, const int32_t* x32, const int32_t* y32, size_t groups, GroupFit* fits);
-  void (*sample)(const RunArgs& run, int windows, bool interleaved);
-  // out[i] = the rounded sum over `count` layers of weights[layer][i] * layers[layer][i], for one group.
-  void (*blend)(const uint8_t* layers, const uint16_t* weights, size_t count, uint8_t* out);
-  // In place: Y, U and V become R, G and B, or B, G and R.
-  void (*to_rgb)(const RgbFromYuv& gains, bool bgr, size_t count, uint8_t* y, uint8_t* u, uint8_t* v);
+  // Fits `octets` octets, whose positions follow one another.
+  void (*fit)(const PlaneLimits& plane, const int32_t* x32, const int32_t* y32, size_t octets, OctetFit* fits);
+  void (*sample)(const BatchArgs& batch, int loading, int channels);
+  // out[i] = the rounded sum over `count` layers of weights[layer][i] * layers[layer][i], for one octet.
+  void (*mix)(const uint8_t* layers, const uint16_t* weights, size_t count, uint8_t* out);
   RowWriters writers[kDTypeNames.size()];
+  const StripKernels& strips;
 };
 
 extern const Kernels kPortableKernels;

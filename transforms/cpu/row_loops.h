@@ -19,24 +19,6 @@ constexpr bool kHasFma = true;
 constexpr bool kHasFma = false;
 #endif
 
-inline void rows_to_rgb(const RgbFromYuv& gains, bool bgr, size_t count, uint8_t* __restrict y, uint8_t* __restrict u,
-                        uint8_t* __restrict v) {
-  const RgbFromYuv k = gains;
-  const int16_t first_u = bgr ? k.b_from_u : 0, first_v = bgr ? 0 : k.r_from_v;
-  const int16_t last_u = bgr ? 0 : k.b_from_u, last_v = bgr ? k.r_from_v : 0;
-  const auto to_byte = [](int sum) {
-    const auto value = static_cast<int16_t>(sum >> RgbFromYuv::kShift);
-    return static_cast<uint8_t>(value < 0 ? 0 : value > 255 ? 255 : value);
-  };
-  for (size_t i = 0; i < count; ++i) {
-    const int luma = k.y_gain * static_cast<int16_t>(y[i] - k.y_black) + (1 << (RgbFromYuv::kShift - 1));
-    const auto cb = static_cast<int16_t>(u[i] - 128), cr = static_cast<int16_t>(v[i] - 128);
-    y[i] = to_byte(luma + first_u * cb + first_v * cr);
-    u[i] = to_byte(luma + k.g_from_u * cb + k.g_from_v * cr);
-    v[i] = to_byte(luma + last_u * cb + last_v * cr);
-  }
-}
-
 template <DType kType, typename Element>
 void write_planar(const uint8_t* __restrict row, size_t count, const Conversion& conversion, void* __restrict target) {
   auto* __restrict out = static_cast<Element*>(target);
@@ -99,7 +81,7 @@ void interleave(const Element* first, const Element* second, const Element* thir
 }
 
 template <DType kType, typename Element>
-void write_interleaved(const uint8_t* rows, size_t row_distance, int channels, size_t count,
+void write_interleaved(const uint8_t* rows, ptrdiff_t row_distance, int channels, size_t count,
                        const Conversion* conversions, void* temporary, void* out) {
   const Element* in[3] = {};
   for (int c = 0; c < channels; ++c) {

@@ -1,0 +1,106 @@
+#pragma once
+
+// What the plans of resizes and the SIMD targets agree on.
+//
+// A resize works on strips of 32 rows, which it transposes: a vector then holds one byte of every row. Each tap of a
+// filter along the row becomes a plain load, with one weight for all lanes, whatever the scale and the pixel format.
+
+#include <cstddef>
+#include <cstdint>
+
+#include "transforms/color.h"
+
+namespace camwarp::cpu {
+
+inline constexpr size_t kLineBytes = 64;
+inline constexpr int kStripRows = 32;
+// Columns are transposed this many at a time, so every array of them has room for as many more.
+inline constexpr int kBlockColumns = 16;
+
+struct alignas(kStripRows) Column {
+  uint8_t of_row[kStripRows];
+};
+
+// One channel of a transposed strip: sample x is the column at `origin + x * step` in `columns`.
+struct ChannelColumns {
+  const Column* columns;
+  ptrdiff_t origin, step;
+};
+
+// Bytes `first` to `first + count` of each row. Each has `row_bytes` that may be read.
+struct StripRows {
+  const uint8_t* const* rows;
+  size_t first, count, row_bytes;
+  ptrdiff_t ahead;  // From these bytes to those that later work will read.
+};
+
+// Two of Pillow's weights, each cut so that its parts fit 16 bits.
+struct WeightPair {
+  static constexpr int kLowBits = 11;
+  int16_t high[2], low[2];
+};
+
+// Output i weighs `pairs` pairs of samples from first[i] on.
+struct PillowColumns {
+  const int32_t* first;
+  const WeightPair* weights;
+  size_t pairs;
+};
+
+// A weight for each row, in the order of a column's lanes once they are widened; see wide_lane().
+struct alignas(kStripRows) RowWeights {
+  int16_t of_lane[kStripRows];
+};
+
+// Two samples side by side, or one above the other, and what each weighs.
+struct LinearColumn {
+  int32_t first;
+  int16_t weight[2];
+};
+
+// One row of taps for each output of a SeparableGrid.
+struct AreaRow {
+  ChannelColumns upper, lower;    // `lower.columns` is null if every q is 0.
+  const RowWeights* row_weights;  // 32 - q in the low byte, q in the high.
+  const int32_t* x32;             // `taps` for each output, inside the picture.
+  int taps;
+  bool whole_columns;  // Every p is 0.
+  // Taps weigh `weight`, or one more where this has their bit.
+  uint32_t heavier;
+  int weight;
+  bool is_first, is_last;  // Of the output's rows of taps.
+};
+
+// Between the rows of taps of an output: the sum of all its taps, and that of the heavier ones.
+struct alignas(kStripRows) AreaSums {
+  uint16_t all[kStripRows], heavier[kStripRows];
+};
+
+struct StripKernels {
+  // The row that lane i of a widened column holds.
+  int (*wide_lane)(int i);
+  void (*to_columns)(const StripRows& strip, Column* out);
+  // Writes whole blocks: up to kBlockColumns - 1 bytes more than `count` in each row.
+  void (*to_rows)(const Column* columns, size_t count, uint8_t* out, size_t pitch);
+  // Pixels `first` to `end`, both even, to R, G and B in turn. Two pixels share their U and V.
+  void (*columns_to_rgb)(const ResizeRgbFromYuv& gains, const ChannelColumns* yuv, int first, int end, Column* out);
+
+  void (*pillow_across)(const ChannelColumns& in, const PillowColumns& axis, size_t count, Column* out);
+  // One row from the `2 * pairs` rows that start at `in`. `count` is rounded up to kStripRows.
+  void (*pillow_down)(const uint8_t* in, size_t pitch, const WeightPair* weights, size_t pairs, size_t count,
+                      uint8_t* out);
+  // `rows` and `row_weights` are of the upper and of the lower taps.
+  void (*linear)(const ChannelColumns* rows, const RowWeights* row_weights, const LinearColumn* axis, size_t count,
+                 Column* out);
+  void (*area)(const AreaRow& row, size_t count, AreaSums* sums, Column* out);
+
+  // In place, on three rows that lie `distance` apart. `count` is rounded up to kStripRows.
+  void (*to_rgb)(const RgbFromYuv& gains, size_t count, uint8_t* rows, size_t distance);
+  void (*to_yuv)(const YuvFromRgb& gains, size_t count, uint8_t* rows, size_t distance);
+};
+
+extern const StripKernels kPortableStrips;
+extern const StripKernels kAvx2Strips;
+extern const StripKernels kNeonStrips;
+
+}  // namespace camwarp::cpu

@@ -1,0 +1,343 @@
+#pragma once
+
+// The strip kernels, written once over a target's few operations. As in kernel_loops.h, all has internal linkage.
+//
+// A `Target` has the vector types Bytes, Words (int16_t), UnsignedWords and Ints (int32_t), of 16 or 32 bytes, and
+// these functions, which work on each 16 bytes of a vector on their own:
+//
+//   zip<kHalf>(a, b)         the low or high halves of two Bytes or two Words, interleaved
+//   dot(pairs, weights)      the sums of neighbouring products: Bytes (weights below 128) to Words, Words to Ints
+//   high_product(a, b)       a * b >> 16, of Words
+//   narrow(a, b)             with saturation: Ints to Words, Words to Bytes
+//   load_rows, store_rows    16 bytes of one row, and, in a vector of 32, of the row 16 further on
+
+#include "transforms/cpu/memory_access.h"
+#include "transforms/cpu/strip_kernels.h"
+#include "transforms/map.h"
+#include "transforms/resize.h"
+
+namespace camwarp::cpu {
+namespace {
+
+template <typename Target>
+struct StripLoops : Target {
+  using Bytes = typename Target::Bytes;
+  using Words = typename Target::Words;
+  using Ints = typename Target::Ints;
+  using Sums = typename Target::UnsignedWords;
+  using Target::dot, Target::high_product, Target::narrow;
+
+  static constexpr size_t kLanes = sizeof(Bytes);
+
+  // A vector of bytes as two of words, or four of ints. narrow() undoes the order of their lanes.
+  template <typename Vector>
+  struct Two {
+    Vector low, high;
+  };
+  struct Four {
+    Ints part[4];
+  };
+
+  template <typename Vector>
+  static Two<Vector> zipped(Vector a, Vector b) {
+    return {Target::template zip<0>(a, b), Target::template zip<1>(a, b)};
+  }
+  static Two<Words> widened(Bytes bytes) {
+    const auto [low, high] = zipped(bytes, Bytes{});
+    return {Words(low), Words(high)};
+  }
+  // Calls `make(part, words)` with the pairs (a[i], b[i]) of each quarter of the lanes.
+  template <typename Make>
+  static void for_pairs(Bytes a, Bytes b, Make make) {
+    const auto [low, high] = zipped(a, b);
+    const Two<Words> first = widened(low), second = widened(high);
+    make(0, first.low), make(1, first.high), make(2, second.low), make(3, second.high);
+  }
+  static Bytes to_bytes(const Four& sums, int shift) {
+    return narrow(narrow(sums.part[0] >> shift, sums.part[1] >> shift),
+                  narrow(sums.part[2] >> shift, sums.part[3] >> shift));
+  }
+  static Words pair_of(const int16_t* two) { return Words(Ints{} + load<int32_t>(two)); }
+  static Words pair_of(int low, int high) {
+    const int16_t two[] = {static_cast<int16_t>(low), static_cast<int16_t>(high)};
+    return pair_of(two);
+  }
+  static const uint8_t* at(const ChannelColumns& channel, ptrdiff_t x) {
+    return reinterpret_cast<const uint8_t*>(channel.columns + (channel.origin + x * channel.step));
+  }
+  static Two<Words> load_wide(const int16_t* lanes) { return {load<Words>(lanes), load<Words>(lanes + kLanes / 2)}; }
+
+  static int wide_lane(int i) {
+    constexpr int kWords = kLanes / 2;
+    const int vector = i / kWords, word = i % kWords;
+    return vector / 2 * static_cast<int>(kLanes) + word / 8 * 16 + vector % 2 * 8 + word % 8;
+  }
+
+  // Of 16 by 16 bytes. Three rounds of zips within each half of the vectors keep it to the registers of AVX2.
+  template <typename Load, typename Store>
+  static void transpose(Load load_one, Store store_one) {
+    Bytes halves[2][8];
+#pragma GCC unroll 2
+    for (int half = 0; half < 2; ++half) {
+      Bytes v[8];
+#pragma GCC unroll 8
+      for (int i = 0; i < 8; ++i) v[i] = load_one(2 * i + half);
+#pragma GCC unroll 3
+      for (int round = 0; round < 3; ++round) {
+#pragma GCC unroll 4
+        for (int i = 0; i < 4; ++i) {
+          const auto [low, high] = zipped(v[i], v[i + 4]);
+          halves[half][2 * i] = low;
+          halves[half][2 * i + 1] = high;
+        }
+#pragma GCC unroll 8
+        for (int i = 0; i < 8; ++i) v[i] = halves[half][i];
+      }
+    }
+#pragma GCC unroll 8
+    for (int i = 0; i < 8; ++i) {
+      const auto [low, high] = zipped(halves[0][i], halves[1][i]);
+      store_one(2 * i, low);
+      store_one(2 * i + 1, high);
+    }
+  }
+
+  [[gnu::flatten]] static void to_columns(const StripRows& args, Column* __restrict out) {
+    const StripRows strip = args;
+    const size_t readable = strip.row_bytes - strip.first;
+    if (readable < kBlockColumns) {
+      for (size_t x = 0; x < strip.count; ++x) {
+        for (int row = 0; row < kStripRows; ++row) out[x].of_row[row] = strip.rows[row][strip.first + x];
+      }
+      return;
+    }
+    for (size_t wanted = 0; wanted < strip.count; wanted += kBlockColumns) {
+      const size_t x = wanted + kBlockColumns <= readable ? wanted : readable - kBlockColumns;
+      constexpr size_t kRowsABlock = kStripRows * kBlockColumns / kLineBytes;
+      const uint8_t* const* rows = strip.rows + wanted % kLineBytes / kBlockColumns * kRowsABlock;
+      for (size_t i = 0; i < kRowsABlock; ++i) prefetch(rows[i] + strip.first + x + strip.ahead);
+      for (size_t lane = 0; lane < kStripRows; lane += kLanes) {
+        transpose([&](int i) { return Target::load_rows(strip.rows + lane + i, strip.first + x); },
+                  [&](int i, Bytes column) { store(out[x + i].of_row + lane, column); });
+      }
+    }
+  }
+
+  [[gnu::flatten]] static void to_rows(const Column* columns, size_t count, uint8_t* __restrict out, size_t pitch) {
+    for (size_t x = 0; x < count; x += kBlockColumns) {
+      for (size_t lane = 0; lane < kStripRows; lane += kLanes) {
+        transpose([&](int i) { return load<Bytes>(columns[x + i].of_row + lane); },
+                  [&](int i, Bytes rows) { Target::store_rows(out + (lane + i) * pitch + x, pitch, rows); });
+      }
+    }
+  }
+
+  // A gain of 22 bits times a byte is one dot(): of its low 7 bits with the byte, and of the rest with 128 times that.
+  [[gnu::flatten]] static void columns_to_rgb(const ResizeRgbFromYuv& k, const ChannelColumns* yuv, int first, int end,
+                                              Column* __restrict out) {
+    const auto split = [](int32_t gain) { return pair_of(gain & 127, gain >> 7); };
+    const Words y_gain = split(k.y_gain), r_from_v = split(k.r_from_v), g_from_u = split(k.g_from_u);
+    const Words g_from_v = split(k.g_from_v), b_from_u = split(k.b_from_u);
+    const Bytes least = Bytes{} + static_cast<uint8_t>(k.y_least);
+    const int32_t bias = (1 << (k.kShift - 1)) - k.y_black * k.y_gain;
+    const auto factors = [](Bytes bytes, int16_t zero_level, Words* parts) {
+      const auto [low, high] = widened(bytes);
+      const Two<Words> a = zipped(low - zero_level, (low - zero_level) * 128);
+      const Two<Words> b = zipped(high - zero_level, (high - zero_level) * 128);
+      parts[0] = a.low, parts[1] = a.high, parts[2] = b.low, parts[3] = b.high;
+    };
+    for (int x = first; x < end; x += 2, out += 6) {
+      for (size_t lane = 0; lane < kStripRows; lane += kLanes) {
+        Words u[4], v[4], y[4];
+        factors(load<Bytes>(at(yuv[1], x / 2) + lane), kNoColor, u);
+        factors(load<Bytes>(at(yuv[2], x / 2) + lane), kNoColor, v);
+        Four color[3];
+        for (int i = 0; i < 4; ++i) {
+          color[0].part[i] = dot(v[i], r_from_v) + bias;
+          color[1].part[i] = dot(u[i], g_from_u) + dot(v[i], g_from_v) + bias;
+          color[2].part[i] = dot(u[i], b_from_u) + bias;
+        }
+        for (int pixel = 0; pixel < 2; ++pixel) {
+          const auto luma = load<Bytes>(at(yuv[0], x + pixel) + lane);
+          factors(luma > least ? luma : least, 0, y);
+          for (int c = 0; c < 3; ++c) {
+            Four sums;
+            for (int i = 0; i < 4; ++i) sums.part[i] = dot(y[i], y_gain) + color[c].part[i];
+            store(out[3 * pixel + c].of_row + lane, to_bytes(sums, k.kShift));
+          }
+        }
+      }
+    }
+  }
+
+  static Bytes pillow_sum(const uint8_t* in, size_t distance, const WeightPair* weights, size_t pairs) {
+    constexpr int kHighBits = PillowWeights::kShift - WeightPair::kLowBits;
+    Four high{}, low{};
+    for (Ints& part : high.part) part += 1 << (kHighBits - 1);
+#pragma GCC unroll 1
+    for (const WeightPair* end = weights + pairs; weights != end; ++weights, in += 2 * distance) {
+      const Words high_weights = pair_of(weights->high), low_weights = pair_of(weights->low);
+      for_pairs(load<Bytes>(in), load<Bytes>(in + distance), [&](int i, Words samples) {
+        high.part[i] += dot(samples, high_weights);
+        low.part[i] += dot(samples, low_weights);
+      });
+    }
+    for (int i = 0; i < 4; ++i) high.part[i] += low.part[i] >> WeightPair::kLowBits;
+    return to_bytes(high, kHighBits);
+  }
+
+  [[gnu::flatten]] static void pillow_across(const ChannelColumns& channel, const PillowColumns& columns, size_t count,
+                                             Column* __restrict out) {
+    const ChannelColumns in = channel;
+    const PillowColumns axis = columns;
+    for (size_t i = 0; i < count; ++i) {
+      for (size_t lane = 0; lane < kStripRows; lane += kLanes) {
+        store(out[i].of_row + lane, pillow_sum(at(in, axis.first[i]) + lane, in.step * sizeof(Column),
+                                               axis.weights + i * axis.pairs, axis.pairs));
+      }
+    }
+  }
+
+  [[gnu::flatten]] static void pillow_down(const uint8_t* in, size_t pitch, const WeightPair* weights, size_t pairs,
+                                           size_t count, uint8_t* __restrict out) {
+    for (size_t x = 0; x < count; x += kLanes) store(out + x, pillow_sum(in + x, pitch, weights, pairs));
+  }
+
+  [[gnu::flatten]] static void linear(const ChannelColumns* both_rows, const RowWeights* row_weights,
+                                      const LinearColumn* axis, size_t count, Column* __restrict out) {
+    const ChannelColumns rows[] = {both_rows[0], both_rows[1]};
+    for (size_t lane = 0; lane < kStripRows; lane += kLanes) {
+      const Two<Words> down[] = {load_wide(row_weights[0].of_lane + lane), load_wide(row_weights[1].of_lane + lane)};
+      for (size_t i = 0; i < count; ++i) {
+        const Words across = pair_of(axis[i].weight);
+        Two<Words> sum = {Words{} + 2, Words{} + 2};
+        for (int row = 0; row < 2; ++row) {
+          Ints parts[4];
+          for_pairs(load<Bytes>(at(rows[row], axis[i].first) + lane),
+                    load<Bytes>(at(rows[row], axis[i].first + 1) + lane),
+                    [&](int part, Words samples) { parts[part] = dot(samples, across) >> 4; });
+          sum.low += high_product(narrow(parts[0], parts[1]), down[row].low);
+          sum.high += high_product(narrow(parts[2], parts[3]), down[row].high);
+        }
+        store(out[i].of_row + lane, narrow(sum.low >> 2, sum.high >> 2));
+      }
+    }
+  }
+
+  // With columns h0 and h1 blended by q, a bilinear read is (h0 + ((h1 - h0) p >> 5) + 16) >> 5: all in 16 bits.
+  template <bool kTwoRows, bool kTwoColumns>
+  static Two<Words> bilinear(const AreaRow& row, size_t lane, Two<Words> down, int32_t x32) {
+    const auto column = [&](int x) -> Two<Words> {
+      const auto [low, high] = zipped(load<Bytes>(at(row.upper, x) + lane), load<Bytes>(at(row.lower, x) + lane));
+      return {dot(low, Bytes(down.low)), dot(high, Bytes(down.high))};
+    };
+    const int x = x32 >> 5, p = x32 & 31;
+    if constexpr (kTwoRows) {
+      Two<Words> sum = column(x);
+      if constexpr (kTwoColumns) {
+        const Two<Words> right = column(x + 1);
+        const Words factor = Words{} + static_cast<int16_t>(p << 10);
+        sum.low += high_product((right.low - sum.low) * 2, factor);
+        sum.high += high_product((right.high - sum.high) * 2, factor);
+      }
+      return {(sum.low + 16) >> 5, (sum.high + 16) >> 5};
+    } else if constexpr (kTwoColumns) {
+      const auto across = Bytes(Words{} + static_cast<int16_t>(p << 8 | (32 - p)));
+      const auto [low, high] = zipped(load<Bytes>(at(row.upper, x) + lane), load<Bytes>(at(row.upper, x + 1) + lane));
+      return {(dot(low, across) + 16) >> 5, (dot(high, across) + 16) >> 5};
+    } else {
+      return widened(load<Bytes>(at(row.upper, x) + lane));
+    }
+  }
+
+  // The sums fill all 16 bits, so they go to dot() less 2^15.
+  static Bytes weighted_mean(Two<Sums> all, Two<Sums> heavier, int weight) {
+    constexpr uint16_t kMiddle = 1 << 15;
+    const Two<Words> low = zipped(Words(all.low ^ kMiddle), Words(heavier.low ^ kMiddle));
+    const Two<Words> high = zipped(Words(all.high ^ kMiddle), Words(heavier.high ^ kMiddle));
+    const auto total = [&](Words pairs) {
+      return dot(pairs, pair_of(weight, 1)) + ((weight + 1) * kMiddle + kBlendWeightSum / 2);
+    };
+    return to_bytes({{total(low.low), total(low.high), total(high.low), total(high.high)}}, kBlendShift);
+  }
+
+  template <bool kTwoRows, bool kTwoColumns>
+  [[gnu::flatten, gnu::noinline]] static void area_as(const AreaRow& args, size_t count, AreaSums* __restrict sums,
+                                                      Column* __restrict out) {
+    const AreaRow row = args;
+    for (size_t lane = 0; lane < kStripRows; lane += kLanes) {
+      const Two<Words> down = load_wide(row.row_weights->of_lane + lane);
+      if (row.weight == kBlendWeightSum) {
+        for (size_t i = 0; i < count; ++i) {
+          const auto [low, high] = bilinear<kTwoRows, kTwoColumns>(row, lane, down, row.x32[i]);
+          store(out[i].of_row + lane, narrow(low, high));
+        }
+        continue;
+      }
+      const int32_t* x32 = row.x32;
+      for (size_t i = 0; i < count; ++i) {
+        Two<Sums> all{}, heavier{};
+        if (!row.is_first) {
+          all = load<Two<Sums>>(sums[i].all + lane);
+          heavier = load<Two<Sums>>(sums[i].heavier + lane);
+        }
+        for (int tap = 0; tap < row.taps; ++tap) {
+          const auto [low, high] = bilinear<kTwoRows, kTwoColumns>(row, lane, down, *x32++);
+          all = {all.low + Sums(low), all.high + Sums(high)};
+          if ((row.heavier >> tap & 1) != 0) heavier = {heavier.low + Sums(low), heavier.high + Sums(high)};
+        }
+        if (row.is_last) {
+          store(out[i].of_row + lane, weighted_mean(all, heavier, row.weight));
+        } else {
+          store(sums[i].all + lane, all.low), store(sums[i].all + lane + kLanes / 2, all.high);
+          store(sums[i].heavier + lane, heavier.low), store(sums[i].heavier + lane + kLanes / 2, heavier.high);
+        }
+      }
+    }
+  }
+
+  static void area(const AreaRow& row, size_t count, AreaSums* sums, Column* out) {
+    if (row.lower.columns == nullptr) {
+      (row.whole_columns ? area_as<false, false> : area_as<false, true>)(row, count, sums, out);
+    } else {
+      (row.whole_columns ? area_as<true, false> : area_as<true, true>)(row, count, sums, out);
+    }
+  }
+
+  [[gnu::flatten]] static void to_rgb(const RgbFromYuv& k, size_t count, uint8_t* rows, size_t distance) {
+    const Words luma_gains = pair_of(k.y_gain, 1 << (k.kShift - 1)), y_black = Words{} + k.y_black;
+    const Words chroma_gains[] = {pair_of(0, k.r_from_v), pair_of(k.g_from_u, k.g_from_v), pair_of(k.b_from_u, 0)};
+    for (uint8_t* at_y = rows; at_y < rows + count; at_y += kLanes) {
+      const auto [y_low, y_high] = widened(load<Bytes>(at_y));
+      const Two<Words> low = zipped(y_low - y_black, Words{} + 1), high = zipped(y_high - y_black, Words{} + 1);
+      const Words luma[] = {low.low, low.high, high.low, high.high};
+      Four sums[3];
+      for_pairs(load<Bytes>(at_y + distance), load<Bytes>(at_y + 2 * distance), [&](int i, Words chroma) {
+        for (int c = 0; c < 3; ++c)
+          sums[c].part[i] = dot(luma[i], luma_gains) + dot(chroma - kNoColor, chroma_gains[c]);
+      });
+      for (int c = 0; c < 3; ++c) store(at_y + c * distance, to_bytes(sums[c], k.kShift));
+    }
+  }
+
+  [[gnu::flatten]] static void to_yuv(const YuvFromRgb& gains, size_t count, uint8_t* rows, size_t distance) {
+    const YuvFromRgb k = gains;
+    for (uint8_t* red = rows; red < rows + count; red += kLanes) {
+      Four sums[3];
+      for_pairs(load<Bytes>(red), load<Bytes>(red + distance), [&](int i, Words red_green) {
+        for (int c = 0; c < 3; ++c) sums[c].part[i] = dot(red_green, pair_of(k.gains[c])) + k.bias[c];
+      });
+      for_pairs(load<Bytes>(red + 2 * distance), Bytes{}, [&](int i, Words blue) {
+        for (int c = 0; c < 3; ++c) sums[c].part[i] += dot(blue, pair_of(k.gains[c][2], 0));
+      });
+      for (int c = 0; c < 3; ++c) store(red + c * distance, to_bytes(sums[c], k.kShift));
+    }
+  }
+
+  static constexpr StripKernels kernels() {
+    return {wide_lane, to_columns, to_rows, columns_to_rgb, pillow_across, pillow_down, linear, area, to_rgb, to_yuv};
+  }
+};
+
+}  // namespace
+}  // namespace camwarp::cpu

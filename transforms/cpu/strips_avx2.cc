@@ -1,0 +1,46 @@
+// Also serves AVX-512.
+
+#include <immintrin.h>
+
+#include "transforms/cpu/strip_loops.h"
+
+namespace camwarp::cpu {
+namespace {
+
+struct Avx2Vectors {
+  using Bytes = uint8_t __attribute__((vector_size(32)));
+  using Words = int16_t __attribute__((vector_size(32)));
+  using UnsignedWords = uint16_t __attribute__((vector_size(32)));
+  using Ints = int32_t __attribute__((vector_size(32)));
+
+  template <int kHalf>
+  static Bytes zip(Bytes a, Bytes b) {
+    return Bytes(kHalf == 0 ? _mm256_unpacklo_epi8(__m256i(a), __m256i(b))
+                            : _mm256_unpackhi_epi8(__m256i(a), __m256i(b)));
+  }
+  template <int kHalf>
+  static Words zip(Words a, Words b) {
+    return Words(kHalf == 0 ? _mm256_unpacklo_epi16(__m256i(a), __m256i(b))
+                            : _mm256_unpackhi_epi16(__m256i(a), __m256i(b)));
+  }
+  static Words dot(Bytes pairs, Bytes weights) { return Words(_mm256_maddubs_epi16(__m256i(pairs), __m256i(weights))); }
+  static Ints dot(Words pairs, Words weights) { return Ints(_mm256_madd_epi16(__m256i(pairs), __m256i(weights))); }
+  static Words high_product(Words a, Words b) { return Words(_mm256_mulhi_epi16(__m256i(a), __m256i(b))); }
+  static Words narrow(Ints a, Ints b) { return Words(_mm256_packs_epi32(__m256i(a), __m256i(b))); }
+  static Bytes narrow(Words a, Words b) { return Bytes(_mm256_packus_epi16(__m256i(a), __m256i(b))); }
+
+  static Bytes load_rows(const uint8_t* const* row, size_t x) {
+    return Bytes(
+        _mm256_inserti128_si256(_mm256_castsi128_si256(load<__m128i>(row[0] + x)), load<__m128i>(row[16] + x), 1));
+  }
+  static void store_rows(uint8_t* row, size_t pitch, Bytes bytes) {
+    store(row, _mm256_castsi256_si128(__m256i(bytes)));
+    store(row + 16 * pitch, _mm256_extracti128_si256(__m256i(bytes), 1));
+  }
+};
+
+}  // namespace
+
+constexpr StripKernels kAvx2Strips = StripLoops<Avx2Vectors>::kernels();
+
+}  // namespace camwarp::cpu
