@@ -1,5 +1,8 @@
 #include "common/log.h"
 
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <cerrno>
@@ -7,9 +10,20 @@
 #include <cstdlib>
 
 namespace camwarp {
+namespace {
+
+// A child inherits the variable even where its standard error goes elsewhere.
+bool is_stderr_the_journal() {
+  const char* stream = std::getenv("JOURNAL_STREAM");
+  struct stat file{};
+  return stream != nullptr && ::fstat(STDERR_FILENO, &file) == 0 &&
+         fmt::format("{}:{}", file.st_dev, file.st_ino) == stream;
+}
+
+}  // namespace
 
 void log_line(LogLevel level, fmt::string_view message, fmt::format_args args) {
-  static const bool to_journal = std::getenv("JOURNAL_STREAM") != nullptr;
+  static const bool to_journal = is_stderr_the_journal();
   const char* severity = level == LogLevel::kError ? "error: " : level == LogLevel::kWarning ? "warning: " : "";
 
   std::array<char, 2048> line;
