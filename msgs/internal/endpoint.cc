@@ -76,7 +76,9 @@ UniqueFd open_for_group(const std::string& path, int flags) {
   return fd;
 }
 
-Roster::Roster(const Endpoint& endpoint) : path_(endpoint.lock_path()), fd_(open_for_group(path_)) {}
+Roster::Roster(const Endpoint& endpoint) : path_(endpoint.lock_path()), fd_([&] { return open_for_group(path_); }) {
+  drop_sockets_in_children(endpoint.path_prefix());
+}
 
 void Roster::claim_publisher(std::string_view holder) {
   // A predecessor that was killed a moment ago may still be on its way out.
@@ -111,8 +113,10 @@ std::optional<uint64_t> Roster::find(IdRange ids) const {
 }
 
 void Roster::announce_stream(uint64_t stream_id) {
-  withdraw(kStreamIds);
-  announce(kStreamIds.first - 1 + stream_id);
+  const uint64_t id = kStreamIds.first - 1 + stream_id;
+  announce(id);
+  if (id > kStreamIds.first) withdraw({kStreamIds.first, id - 1});
+  if (id < kStreamIds.last) withdraw({id + 1, kStreamIds.last});
 }
 
 uint64_t Roster::stream_id() const { return find(kStreamIds).value_or(kStreamIds.first - 1) - (kStreamIds.first - 1); }

@@ -9,6 +9,7 @@
 
 #include "common/fd.h"
 #include "msgs/bus.h"
+#include "msgs/internal/fork_guard.h"
 
 namespace camwarp {
 
@@ -24,6 +25,7 @@ class Endpoint {
   static Endpoint status(const Bus& bus);
   static Endpoint calibrations(const Bus& bus);
 
+  std::string path_prefix() const { return stem_ + "."; }
   std::string socket_path() const { return stem_ + ".sock"; }
   std::string inline_path() const { return stem_ + ".inline"; }
   std::string ring_path() const { return stem_ + ".ring"; }
@@ -70,7 +72,7 @@ class Roster {
 
  private:
   std::string path_;
-  UniqueFd fd_;
+  UnforkedFd fd_;
 };
 
 // The name of a listening socket, removed again on destruction. Only the holder of a stream may make one, because it
