@@ -101,20 +101,26 @@ Socket::Options client_options(const RemoteBus& remote) {
 }
 
 Socket::Options server_options(const TensorServerOptions& options) {
-  const bool open = options.secret_key.empty() && options.allowed_clients.empty();
-  if (open && !parse_tcp_address(options.address).is_loopback) {
+  const bool has_keys = !options.secret_key.empty() || !options.allowed_clients.empty();
+  if (!has_keys && !parse_tcp_address(options.address).is_loopback) {
     refuse(
         "{} is not a loopback address, so it needs a secret key (--key) and a list of allowed clients (--allow). "
         "Make keys with `camwarp keygen`.",
         options.address);
   }
-  if (!open && (options.secret_key.empty() || options.allowed_clients.empty())) {
+  if (!has_keys && !options.no_keys) {
+    refuse(
+        "without keys, every user of this computer could read the tensors. Make keys with `camwarp keygen` and give "
+        "--key and --allow, or say --no-keys.");
+  }
+  if (has_keys && options.no_keys) refuse("--no-keys goes with neither --key nor --allow");
+  if (has_keys && (options.secret_key.empty() || options.allowed_clients.empty())) {
     refuse("a secret key (--key) and a list of allowed clients (--allow) go together");
   }
   // The queue is short, so that a slow link loses tensors and does not fall behind.
   return {.send_queue = 2 * static_cast<int>(options.outputs.size()) + 2,
           .own_context = true,
-          .secret_key = open ? "" : read_secret_key(options.secret_key)};
+          .secret_key = has_keys ? read_secret_key(options.secret_key) : ""};
 }
 
 void write_key_pair(const std::filesystem::path& stem) {

@@ -208,8 +208,11 @@ class RemoteTensors : public OnABus {
   Tensor tensor;
 };
 
-TEST_F(RemoteTensors, NeedNoKeysOnLoopbackAndNamesDoNotMatchByPrefix) {
-  TensorServer server(bus, {"localhost:0", {"img", "img2"}});
+TEST_F(RemoteTensors, GoWithoutKeysOnlyOnRequestAndNamesDoNotMatchByPrefix) {
+  TensorServerOptions options{"localhost:0", {"img", "img2"}};
+  EXPECT_TRUE(mentions(refusal([&] { TensorServer(bus, options); }), "--no-keys"));
+  options.no_keys = true;
+  TensorServer server(bus, options);
   TensorSubscriber client(RemoteBus{server.address()}, "img", kEvery), other(RemoteBus{server.address()}, "img2");
   ASSERT_TRUE(eventually([&] {
     pump(server);

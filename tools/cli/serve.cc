@@ -31,10 +31,10 @@ int serve(int argc, char** argv) {
   Flags flags("camwarp serve", kServeSummary);
   flags.add("--bus", "DIR", &bus_directory, kBusHelp);
   flags.add("--output", "NAME", &options.outputs, "The outputs to offer", Flags::Need::kRequired);
-  flags.add("--tcp", "IP:PORT", &options.address, "Where to listen. Off loopback it needs --key and --allow",
-            Flags::Need::kRequired);
+  flags.add("--tcp", "IP:PORT", &options.address, "Where to listen", Flags::Need::kRequired);
   flags.add("--key", "FILE.key", &key, "This server's secret key, from `camwarp keygen`");
   flags.add("--allow", "FILE.pub", &allowed, "The public keys of the clients that may connect");
+  flags.add("--no-keys", "", &options.no_keys, "On loopback only: let every user of this computer connect");
   if (!flags.parse(argc, argv)) return 0;
   options.secret_key = key;
   options.allowed_clients.assign(allowed.begin(), allowed.end());
