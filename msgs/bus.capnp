@@ -112,6 +112,12 @@ struct Calibration {
   reset @7 :Bool;          # With id 0: back to the rig's pose.
 }
 
+struct KeptCalibration {
+  # What a daemon leaves on the bus of each camera.
+  inUse @0 :Calibration;     # The last good one, or id 0. Its fingerprint is that of the camera in the daemon's rig.
+  lastSeen @1 :Calibration;  # The one in the camera's .state file, with the fingerprint that it was taken to have.
+}
+
 enum DType {
   uint8 @0;
   int8 @1;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -42,6 +43,14 @@ class CalibrationSubscriber {
   // A checked calibration for one of the cameras, valid until the next call; null when there is no more for now.
   // Never waits, and returns null now and then during a flood, so a loop over it always ends.
   const Calibration* next();
+
+  // Notes a camera's last good calibration, or id 0. Its fingerprint is the camera's: messages that name none get it.
+  void keep(const Calibration& in_use);
+  // What was noted reaches the bus, for publishers and the next daemon, with write_kept(). That throws if it cannot.
+  bool has_unwritten() const;
+  void write_kept();
+  // What a daemon last wrote of this camera, for as long as the bus holds a calibration for it.
+  std::optional<Calibration> kept(std::string_view camera) const;
 
   // Messages that were malformed or named another camera, and the cause of the latest.
   uint64_t rejected() const;

@@ -74,6 +74,8 @@ StatusPublisher::StatusPublisher(const Bus& bus) : impl_(std::make_unique<Impl>(
 StatusPublisher::StatusPublisher(StatusPublisher&&) noexcept = default;
 StatusPublisher::~StatusPublisher() = default;
 
+void StatusPublisher::check_vacant(const Bus& bus) { Roster(Endpoint::status(bus)).claim_publisher("a daemon"); }
+
 void StatusPublisher::publish(const RunningRig& rig) {
   impl_->calibrations.clear();
   impl_->rig = serialize(Message{.kind = Kind::kRig, .rig = rig}, impl_->rig_scratch);

@@ -17,6 +17,8 @@ class StatusPublisher {
   explicit StatusPublisher(const Bus& bus);
   StatusPublisher(StatusPublisher&&) noexcept;
   ~StatusPublisher();
+  // Throws as the constructor would, but keeps no claim and starts no thread.
+  static void check_vacant(const Bus& bus);
 
   // Also forgets the calibrations published before.
   void publish(const RunningRig& rig);

@@ -21,10 +21,11 @@ constexpr Timeout kConsumerPatience = std::chrono::seconds(30);
 
 struct TensorPublisher::Impl {
   Impl(const Endpoint& endpoint, const StreamWriter::Options& options, const StreamWriter::Slots& slots)
-      : writer(endpoint, options, slots), tensor_bytes(slots.payload_bytes) {}
+      : writer(endpoint, options, slots), tensor_bytes(slots.payload_bytes), slot_count(slots.count) {}
 
   StreamWriter writer;
   size_t tensor_bytes;
+  int slot_count;
   Message message{.kind = Message::Kind::kTensor};
 };
 
@@ -52,8 +53,14 @@ void TensorPublisher::publish(TensorInfo& info) {
   info.publish_ns = message.publish_ns;
 }
 
+void TensorPublisher::restart(size_t tensor_bytes) {
+  impl_->writer.restart({tensor_bytes, impl_->slot_count});
+  impl_->tensor_bytes = tensor_bytes;
+}
+
 std::span<const uint8_t> TensorPublisher::earlier(int age) const { return impl_->writer.earlier(age); }
 bool TensorPublisher::wait_for_room(Timeout timeout) { return impl_->writer.wait_for_room(timeout); }
+bool TensorPublisher::wait_until_read(Timeout timeout) { return impl_->writer.wait_until_read(timeout); }
 bool TensorPublisher::finish(Timeout timeout) { return impl_->writer.finish(timeout); }
 bool TensorPublisher::wait_for_watchers(Timeout timeout) { return impl_->writer.wait_for_watchers(timeout); }
 bool TensorPublisher::has_readers() { return impl_->writer.has_readers(); }

@@ -25,12 +25,17 @@ class TensorPublisher {
   // Sets stream_id, sequence and publish_ns in `info` and publishes the slot. Set `info.lossless` if its frames were.
   void publish(TensorInfo& info);
 
+  // Begins a new stream in a new ring. Consumers stay connected, but may lose what they have not read yet.
+  void restart(size_t tensor_bytes);
+
   // The tensor published `age` tensors ago, from 1 to `slots` - 1; empty if there is none.
   std::span<const uint8_t> earlier(int age) const;
 
   // For lossless runs, before begin(): true once every kEvery consumer that has been started is subscribed and has
   // finished with that slot. One that makes no progress for 30 s is left behind, with a warning.
   [[nodiscard]] bool wait_for_room(Timeout timeout = {});
+  // True once they have finished with every tensor.
+  [[nodiscard]] bool wait_until_read(Timeout timeout);
   // Marks the end of a stream; more tensors may follow. True once those consumers have seen it and finished.
   // May be called again to go on waiting.
   bool finish(Timeout timeout = {});
@@ -75,7 +80,7 @@ class SharedTensor {
 // A `camwarp serve` on another computer.
 struct RemoteBus {
   std::string address;  // HOST:PORT
-  // Files from `camwarp keygen`. Both or, on loopback only, neither.
+  // Files from `camwarp keygen`. Both or, for a server on loopback that has none, neither.
   std::filesystem::path server_public_key;
   std::filesystem::path client_secret_key;
 };

@@ -53,8 +53,21 @@ auto despite_signals(Call call) {
 }
 
 zmq::socket_type zmq_type(Socket::Type type) {
-  using enum zmq::socket_type;
-  return std::array{xpub, xsub, push, pull, rep, pair}[static_cast<size_t>(type)];
+  switch (type) {
+    case Socket::Type::kXpub:
+      return zmq::socket_type::xpub;
+    case Socket::Type::kXsub:
+      return zmq::socket_type::xsub;
+    case Socket::Type::kPush:
+      return zmq::socket_type::push;
+    case Socket::Type::kPull:
+      return zmq::socket_type::pull;
+    case Socket::Type::kRep:
+      return zmq::socket_type::rep;
+    case Socket::Type::kPair:
+      break;
+  }
+  return zmq::socket_type::pair;
 }
 
 }  // namespace
@@ -91,7 +104,6 @@ Socket::Socket(Type type, const Options& options, const Socket* beside) : impl_(
   socket.set(zmq::sockopt::rcvhwm, options.receive_queue);
   socket.set(zmq::sockopt::maxmsgsize, options.max_message_bytes);
   socket.set(zmq::sockopt::reconnect_ivl, options.reconnect_ms);
-  socket.set(zmq::sockopt::conflate, options.newest_only);
   socket.set(zmq::sockopt::tcp_keepalive, 1);
   socket.set(zmq::sockopt::tcp_keepalive_idle, 2);
   socket.set(zmq::sockopt::tcp_keepalive_intvl, 1);

@@ -42,7 +42,6 @@ class Socket {
     int64_t max_message_bytes = 4096;  // A peer that sends a longer one is cut off.
     int linger_ms = 0;
     int reconnect_ms = 10;
-    bool newest_only = false;         // ZMQ_CONFLATE, which is sound for one peer and one part.
     bool every_subscription = false;  // XPUB reports repeated subscriptions too.
     bool own_context = false;
     std::string secret_key;  // Turns CURVE on: as a client with `server_key`, otherwise as the server.

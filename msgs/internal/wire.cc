@@ -195,4 +195,18 @@ void parse(std::span<const uint8_t> bytes, Words& scratch, Acknowledgement& ackn
   });
 }
 
+std::span<const uint8_t> serialize(const KeptCalibration& kept, Words& scratch) {
+  return build<wire::KeptCalibration>(scratch, 0, [&](wire::KeptCalibration::Builder out) {
+    encode(kept.in_use, out.initInUse());
+    encode(kept.last_seen, out.initLastSeen());
+  });
+}
+
+void parse(std::span<const uint8_t> bytes, Words& scratch, KeptCalibration& kept) {
+  read<wire::KeptCalibration>(bytes, scratch, [&](wire::KeptCalibration::Reader in) {
+    decode(in.getInUse(), kept.in_use);
+    decode(in.getLastSeen(), kept.last_seen);
+  });
+}
+
 }  // namespace camwarp

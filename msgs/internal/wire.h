@@ -56,6 +56,13 @@ struct Acknowledgement {
   bool saw_end = false;
 };
 
+struct KeptCalibration {
+  Calibration in_use;
+  Calibration last_seen;
+
+  bool operator==(const KeptCalibration&) const = default;
+};
+
 // Cap'n Proto needs aligned words, and ZeroMQ's buffers are not aligned.
 using Words = std::vector<uint64_t>;
 
@@ -63,11 +70,13 @@ using Words = std::vector<uint64_t>;
 std::span<const uint8_t> serialize(const Message& message, Words& scratch);
 std::span<const uint8_t> serialize(const RingDescription& ring, Words& scratch);
 std::span<const uint8_t> serialize(const Acknowledgement& acknowledgement, Words& scratch);
+std::span<const uint8_t> serialize(const KeptCalibration& kept, Words& scratch);
 
 // Each throws InputError for anything malformed. `message.data` lies in `scratch`.
 void parse(std::span<const uint8_t> bytes, Words& scratch, Message& message);
 void parse(std::span<const uint8_t> bytes, Words& scratch, RingDescription& ring);
 void parse(std::span<const uint8_t> bytes, Words& scratch, Acknowledgement& acknowledgement);
+void parse(std::span<const uint8_t> bytes, Words& scratch, KeptCalibration& kept);
 
 // Throws InputError unless the camera has a proper name and the pose is finite.
 void check(const Calibration& calibration);

@@ -35,6 +35,18 @@ TEST_F(Calibrations, ReachARunningDaemonByItsSocket) {
   EXPECT_EQ(got->id, id);
 }
 
+// The files would bring it too, but half a second later.
+TEST_F(Calibrations, ReachARunningDaemonByItsSocketThoughTheSenderEndsAtOnce) {
+  CalibrationSubscriber daemon(bus, {"road"});
+  for (int round = 0; round < 30; ++round) {
+    const uint64_t id = CalibrationPublisher(bus).publish({.camera = "road"});
+    std::filesystem::remove(bus.directory() / "calibration.road.state");
+    const Calibration* got = nullptr;
+    ASSERT_TRUE(eventually([&] { return (got = daemon.next()) != nullptr; })) << round;
+    EXPECT_EQ(got->id, id);
+  }
+}
+
 TEST_F(Calibrations, AFloodEndsOnTheLatestAndNeverStepsBack) {
   CalibrationSubscriber daemon(bus, {"road"});
   CalibrationPublisher publisher(bus);
@@ -115,7 +127,7 @@ TEST(Wire, RefusesAShapeWhoseSizeWouldWrapRound) {
 // These two functions are the only way to a TCP socket's options, and they open nothing.
 TEST(RemoteAccess, OffLoopbackNeedsKeys) {
   for (const char* address : {"0.0.0.0:1", "*:1", "[::]:1", "192.0.2.1:1", "127.0.0.1.example:1", "eth0:1"}) {
-    EXPECT_TRUE(mentions(refusal([&] { server_options({.address = address}); }), "not a loopback"));
+    EXPECT_TRUE(mentions(refusal([&] { server_options({.address = address, .no_keys = true}); }), "not a loopback"));
     EXPECT_TRUE(mentions(refusal([&] { client_options({.address = address}); }), "needs both"));
   }
   for (const char* address : {"127.0.0.1:1", "tcp://127.8.9.1:0", "[::1]:1", "localhost:65535"}) {
