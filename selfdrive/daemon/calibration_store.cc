@@ -1,180 +1,196 @@
 #include "selfdrive/daemon/calibration_store.h"
 
 #include <algorithm>
+#include <utility>
 
-#include "common/clock.h"
 #include "common/error.h"
-#include "common/files.h"
-#include "common/log.h"
-#include "selfdrive/pipeline/types.h"
+#include "selfdrive/pipeline/pose_check.h"
 
 namespace camwarp {
 namespace {
 
-// Calibrations come several times a second, and flash wears.
-constexpr int64_t kSaveIntervalNs = 10 * kNsPerSecond;
-constexpr size_t kMaxFileBytes = 4096;
-constexpr std::array<std::string_view, 5> kOriginNames = {"rig", "saved", "live", "provisional", "replay"};
+std::string set_aside_warning(std::string_view camera) {
+  return fmt::format("camera \"{}\" has changed in the rig, so its calibration is set aside", camera);
+}
+
+bool is_same_pose(const Calibration& a, const Calibration& b) {
+  return a.id == b.id && a.rpy_rad == b.rpy_rad && a.position_m == b.position_m;
+}
+
+Calibration at_once(Calibration calibration) {
+  calibration.from_capture_ns = kAtOnce;
+  return calibration;
+}
 
 }  // namespace
 
-CalibrationStore::CalibrationStore(std::filesystem::path directory) : directory_(std::move(directory)) {}
-
-CalibrationStore::~CalibrationStore() {
-  writer_.reset();
-  unsaved_.merge(writing_);
-  writing_ = std::move(unsaved_);
-  write_files();
-  if (!write_error_.empty()) log_warning("{}", write_error_);
+void CalibrationStore::Entry::begin_with(const Calibration& calibration, Origin origin) {
+  own = {calibration, origin};
+  lasting = calibration;
+  in_use = origin;
+  warning.clear();
 }
 
-std::vector<Calibration> CalibrationStore::calibrations_for(const Rig& rig) {
+void CalibrationStore::Entry::forget_own() {
+  lasting = {.camera = lasting.camera, .fingerprint = fingerprint};
+  own = {lasting};
+  pending.reset();
+}
+
+std::vector<Calibration> CalibrationStore::calibrations_for(const Rig& rig, const FindKept& find_kept) {
   next_entries_.clear();
   std::vector<Calibration> calibrations;
   for (const RigCamera& camera : rig.cameras) {
-    const Entry& entry = next_entries_[camera.name] = entry_for(camera);
-    if (entry.in_use.id != 0) calibrations.push_back(entry.in_use);
+    const auto old = entries_.find(camera.name);
+    const bool is_unchanged = old != entries_.end() && old->second.fingerprint == camera.fingerprint();
+    const Entry& entry = next_entries_[camera.name] = is_unchanged ? old->second : new_entry(rig, camera, find_kept);
+    const bool is_covered = old != entries_.end() && old->second.attached;
+    const Calibration& first = is_covered ? *old->second.attached : entry.own.calibration;
+    if (first.id != 0) calibrations.push_back(first);
   }
   return calibrations;
 }
 
+CalibrationStore::Entry CalibrationStore::new_entry(const Rig& rig, const RigCamera& camera,
+                                                    const FindKept& find_kept) {
+  Entry entry{.fingerprint = camera.fingerprint(), .lasting = {.camera = camera.name}};
+  entry.forget_own();
+  const auto offer = [&](const Calibration& calibration, Origin origin) {
+    if (calibration.fingerprint != entry.fingerprint) {
+      entry.set_aside_ids[0] = calibration.id;
+      if (entry.own.calibration.id == 0) entry.warning = set_aside_warning(camera.name);
+    } else if (!is_same_pose(calibration, entry.own.calibration)) {
+      check_pose(rig, calibration);
+      entry.begin_with(calibration, origin);
+    }
+  };
+  try {
+    if (const std::optional<Calibration> saved = files_.read(camera.name)) offer(*saved, Origin::kSaved);
+  } catch (const InputError& failure) {
+    entry.warning = fmt::format("camera \"{}\" starts with the rig's pose: {} is set aside, since {}", camera.name,
+                                files_.set_aside(camera.name).string(), failure.what());
+  }
+  try {
+    if (const std::optional<Calibration> kept = find_kept(camera.name)) offer(*kept, Origin::kLive);
+  } catch (const InputError& failure) {
+    entry.warning = fmt::format("the calibration that was left on the bus is set aside: {}", failure.what());
+  }
+  return entry;
+}
+
 void CalibrationStore::switch_to(const Rig& rig) {
   for (const RigCamera& camera : rig.cameras) {
-    const auto old = entries_.find(camera.name);
-    if (old == entries_.end()) continue;
-    // The old rig ran on while the new one was planned.
-    const Entry& latest = old->second;
     Entry& next = next_entries_.at(camera.name);
-    next.latest_publish_ns = latest.latest_publish_ns;
-    const Calibration& last_word = latest.pending ? *latest.pending : latest.in_use;
-    if (latest.fingerprint != next.fingerprint) {
-      if (last_word.id != 0) next.set_aside_ids[1] = last_word.id;
-    } else if (last_word.id != next.in_use.id) {
-      next.pending = last_word;
-      next.pending_origin = latest.pending ? latest.pending_origin : latest.origin;
+    const auto old = entries_.find(camera.name);
+    // The old rig ran on while the new one was planned.
+    if (old != entries_.end() && old->second.fingerprint == next.fingerprint) {
+      next = old->second;
+      continue;
     }
+    if (next.own.origin == Origin::kLive) files_.save(next.lasting);
+    if (old == entries_.end()) continue;
+    const Entry& latest = old->second;
+    next.latest_publish_ns = latest.latest_publish_ns;
+    next.attached_by = latest.attached_by;
+    next.attached = latest.attached;
+    if (next.attached) next.in_use = latest.in_use;
+    if (latest.last_word().id == 0) continue;
+    next.set_aside_ids[1] = latest.last_word().id;
+    if (next.own.calibration.id == 0) next.warning = set_aside_warning(camera.name);
   }
   entries_ = std::exchange(next_entries_, {});
 }
 
-CalibrationStore::Entry CalibrationStore::entry_for(const RigCamera& camera) {
-  const auto old = entries_.find(camera.name);
-  if (old != entries_.end() && old->second.fingerprint == camera.fingerprint()) return old->second;
-  Entry entry{.fingerprint = camera.fingerprint()};
-  if (old != entries_.end()) {
-    entry.set_aside_ids = old->second.set_aside_ids;
-    if (old->second.in_use.id != 0) {
-      entry.warning = fmt::format("camera \"{}\" has changed in the rig, so its calibration is set aside", camera.name);
-    }
+std::optional<Calibration> CalibrationStore::complete(Calibration calibration) {
+  Entry& entry = entries_.at(calibration.camera);
+  if (calibration.publish_ns < entry.latest_publish_ns) return std::nullopt;
+  if (calibration.id == 0) {
+    const bool is_known = calibration.publish_ns == entry.latest_publish_ns && entry.latest_publish_ns != 0;
+    return is_known ? std::nullopt : std::optional(std::move(calibration));
   }
-  if (!directory_.empty()) load(camera, entry);
-  return entry;
-}
-
-void CalibrationStore::load(const RigCamera& camera, Entry& entry) const {
-  const std::filesystem::path path = path_of(camera.name);
-  std::error_code error;
-  if (!std::filesystem::exists(path, error)) return;
-  try {
-    SavedCalibration saved = SavedCalibration::from_text(read_file(path, kMaxFileBytes));
-    saved.calibration.camera = camera.name;
-    if (saved.calibration.id == 0 || !pose_of(camera, saved.calibration).is_valid()) refuse("it holds no valid pose");
-    if (saved.fingerprint == entry.fingerprint) {
-      entry.in_use = saved.calibration;
-      entry.origin = Origin::kSaved;
-      entry.warning.clear();
-    } else {
-      entry.set_aside_ids[0] = saved.calibration.id;
-      entry.warning = fmt::format("camera \"{}\" has changed in the rig, so its calibration is set aside", camera.name);
-    }
-  } catch (const InputError& failure) {
-    // It may be a later release's, so the next save must not replace it.
-    const std::string aside = path.string() + ".unreadable";
-    std::filesystem::rename(path, aside, error);
-    entry.warning = fmt::format("camera \"{}\" starts with the rig's pose: {} is set aside, since {}", camera.name,
-                                error ? path.string() : aside, failure.what());
+  if (calibration.fingerprint == 0) calibration.fingerprint = entry.fingerprint;
+  if (calibration.fingerprint != entry.fingerprint || std::ranges::count(entry.set_aside_ids, calibration.id) > 0) {
+    if (entry.own.calibration.id == 0) entry.warning = set_aside_warning(calibration.camera);
+    return std::nullopt;
   }
-}
-
-bool CalibrationStore::is_news(const Calibration& calibration, Origin origin) const {
-  const auto found = entries_.find(calibration.camera);
-  if (found == entries_.end()) return false;
-  if (origin == Origin::kReplay) return true;
-  const Entry& entry = found->second;
-  if (calibration.publish_ns < entry.latest_publish_ns) return false;
-  if (calibration.id == 0) return true;
-  const Calibration& in_use = entry.in_use;
-  const bool is_in_use = !entry.pending && calibration.id == in_use.id && calibration.rpy_rad == in_use.rpy_rad &&
-                         calibration.position_m == in_use.position_m;
-  return !is_in_use && std::ranges::count(entry.set_aside_ids, calibration.id) == 0;
+  if (!calibration.position_m) calibration.position_m = entry.last_word().position_m;
+  const bool is_known = is_same_pose(calibration, entry.last_word()) &&
+                        (!entry.pending || calibration.from_capture_ns == entry.last_word().from_capture_ns);
+  return is_known ? std::nullopt : std::optional(std::move(calibration));
 }
 
 void CalibrationStore::admit(const Calibration& calibration, Origin origin) {
   Entry& entry = entries_.at(calibration.camera);
-  entry.pending = calibration;
-  entry.pending_origin = origin;
-  // A replay's calibrations have their log's times.
-  entry.latest_publish_ns = origin == Origin::kReplay ? boottime_ns() : calibration.publish_ns;
+  entry.latest_publish_ns = calibration.publish_ns;
+  entry.attached.reset();
+  if (calibration.id != 0) {
+    entry.pending = {calibration, origin};
+    return;
+  }
+  entry.forget_own();
+  entry.warning.clear();
+  files_.remove(calibration.camera);
 }
 
-std::vector<Calibration> CalibrationStore::pending() const {
-  std::vector<Calibration> calibrations;
-  for (const auto& [camera, entry] : entries_) {
-    if (entry.pending) calibrations.push_back(*entry.pending);
-  }
+void CalibrationStore::attach(const Calibration& calibration, const std::string& source) {
+  Entry& entry = entries_.at(calibration.camera);
+  entry.attached = calibration;
+  entry.attached_by = source;
+}
+
+bool CalibrationStore::detach(const std::string& camera, const std::string& source) {
+  Entry& entry = entries_.at(camera);
+  if (entry.attached_by != source) return false;
+  entry.attached.reset();
+  entry.attached_by.clear();
+  return true;
+}
+
+std::vector<Calibration> CalibrationStore::wanted(const std::string& camera) const {
+  const Entry& entry = entries_.at(camera);
+  if (entry.attached) return {*entry.attached};
+  std::vector<Calibration> calibrations = {at_once(entry.own.calibration)};
+  if (entry.pending) calibrations.push_back(entry.pending->calibration);
   return calibrations;
 }
 
 void CalibrationStore::on_in_use(const Calibration& calibration) {
   Entry& entry = entries_.at(calibration.camera);
-  entry.in_use = calibration;
-  entry.origin = calibration.id == 0 ? Origin::kRig : entry.pending_origin;
-  entry.warning.clear();
-  if (entry.pending && entry.pending->id == calibration.id) entry.pending.reset();
-  if (entry.origin == Origin::kLive && !directory_.empty()) {
-    unsaved_[calibration.camera] = {calibration, entry.fingerprint};
+  if (calibration.id == 0 || calibration.fingerprint == 0) {
+    entry.in_use = calibration.id == 0 ? Origin::kRig : Origin::kReplay;
+    return;
   }
-}
-
-void CalibrationStore::save_if_due(int64_t now_ns) {
-  if (writer_ && writer_->is_busy()) return;
-  save_warning_ = write_error_;
-  if (now_ns < next_save_ns_ || (unsaved_.empty() && writing_.empty())) return;
-  next_save_ns_ = now_ns + kSaveIntervalNs;
-  unsaved_.merge(writing_);
-  writing_ = std::exchange(unsaved_, {});
-  if (!writer_) writer_.emplace("state writer", [this] { write_files(); });
-  writer_->start();
-}
-
-void CalibrationStore::write_files() {
-  write_error_.clear();
-  std::erase_if(writing_, [&](const auto& camera_and_saved) {
-    try {
-      AtomicFile file(path_of(camera_and_saved.first));
-      file.append(camera_and_saved.second.to_text());
-      file.commit();
-      return true;
-    } catch (const std::exception& error) {
-      write_error_ = fmt::format("the calibration is in use but not saved: {}", error.what());
-      return false;
-    }
-  });
-}
-
-std::filesystem::path CalibrationStore::path_of(const std::string& camera) const {
-  return directory_ / (camera + ".calibration");
+  // In a flood, one that has been overtaken may still take over for a moment. After a reset it counts for nothing.
+  if (entry.pending && !is_same_pose(calibration, entry.own.calibration)) {
+    entry.own = {calibration, entry.pending->origin};
+    entry.warning.clear();
+    if (entry.own.origin == Origin::kLive) files_.save(entry.lasting = calibration);
+  }
+  if (entry.pending && is_same_pose(calibration, entry.pending->calibration)) entry.pending.reset();
+  entry.in_use = entry.own.origin;
 }
 
 std::string_view CalibrationStore::state_of(const std::string& camera) const {
-  return kOriginNames[static_cast<size_t>(entries_.at(camera).origin)];
+  switch (entries_.at(camera).in_use) {
+    case Origin::kSaved:
+      return "saved";
+    case Origin::kLive:
+      return "live";
+    case Origin::kProvisional:
+      return "provisional";
+    case Origin::kReplay:
+      return "replay";
+    case Origin::kRig:
+      break;
+  }
+  return "rig";
 }
 
 void CalibrationStore::add_warnings(std::vector<std::string>& warnings) const {
   for (const auto& [camera, entry] : entries_) {
     if (!entry.warning.empty()) warnings.push_back(entry.warning);
   }
-  if (!save_warning_.empty()) warnings.push_back(save_warning_);
+  if (!files_.warning().empty()) warnings.push_back(files_.warning());
 }
 
 }  // namespace camwarp

@@ -1,73 +1,83 @@
 #pragma once
 
+#include <array>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
-#include "selfdrive/daemon/saved_calibration.h"
-#include "selfdrive/pipeline/worker.h"
+#include "selfdrive/daemon/calibration_files.h"
 #include "selfdrive/rig/rig.h"
 
 namespace camwarp {
 
-// Each camera's calibration across reloads and, given a directory, across runs. Files are written on another thread.
+// Which pose each camera is to have, across reloads and runs. A camera's own calibrations carry the fingerprint of its
+// entry in the rig. A pose that is attached to a stream of frames carries none, and only covers the camera's own.
 class CalibrationStore {
  public:
   enum class Origin { kRig, kSaved, kLive, kProvisional, kReplay };
+  using FindKept = std::function<std::optional<Calibration>(std::string_view camera)>;
 
   // `directory` may be empty.
-  explicit CalibrationStore(std::filesystem::path directory);
-  // Saves what is not yet saved.
-  ~CalibrationStore();
+  explicit CalibrationStore(std::filesystem::path directory) : files_(std::move(directory)) {}
 
-  // What a rig's cameras begin with: the calibrations in use or else those saved, wherever the camera's entry is the
-  // same as then.
-  std::vector<Calibration> calibrations_for(const Rig& rig);
+  // What a rig's cameras begin with: the calibrations in use, else those kept on the bus, else those saved, wherever
+  // the camera's entry is the same as then.
+  std::vector<Calibration> calibrations_for(const Rig& rig, const FindKept& find_kept);
   // From now on calibrations are for this rig's cameras. Those of changed cameras are set aside.
   void switch_to(const Rig& rig);
 
-  // False if it was made for an earlier entry of its camera, is in use already, or has been overtaken.
-  bool is_news(const Calibration& calibration, Origin origin) const;
-  // One that the pipeline has accepted.
+  // One of the camera's own, with what it leaves out filled in. Nothing if it was made for another entry of its camera,
+  // is known already, or has been overtaken.
+  std::optional<Calibration> complete(Calibration calibration);
+  // Such a one, once the pipeline has accepted it. Id 0 forgets the camera's calibration, on disk too.
   void admit(const Calibration& calibration, Origin origin);
-  // The latest admitted that have not taken over.
-  std::vector<Calibration> pending() const;
-  // One that has taken over. It is to be saved if it is kLive.
+  void attach(const Calibration& calibration, const std::string& source);
+  // True if a pose from that source covered the camera's own until now.
+  bool detach(const std::string& camera, const std::string& source);
+  // What to give a pipeline, in this order, so that the camera ends up with the pose that it should have.
+  std::vector<Calibration> wanted(const std::string& camera) const;
+  // One that has taken over.
   void on_in_use(const Calibration& calibration);
-  void save_if_due(int64_t now_ns);
+  // The camera's own that a later daemon should start from, or id 0. It always has the fingerprint.
+  const Calibration& lasting(const std::string& camera) const { return entries_.at(camera).lasting; }
 
+  void save_if_due(int64_t now_ns) { files_.write_if_due(now_ns); }
   std::string_view state_of(const std::string& camera) const;
   void add_warnings(std::vector<std::string>& warnings) const;
 
  private:
+  struct Own {
+    Calibration calibration;
+    Origin origin = Origin::kRig;
+  };
+
   struct Entry {
     uint64_t fingerprint = 0;
-    Calibration in_use;
-    Origin origin = Origin::kRig;
-    std::optional<Calibration> pending;
-    Origin pending_origin = Origin::kRig;
-    // The bus keeps each camera's latest calibration, and delivers it again after a start or a reload.
+    Own own;                     // The latest that has taken over.
+    std::optional<Own> pending;  // The latest admitted, until it has.
+    Calibration lasting;
+    std::string attached_by;              // The source whose pose may be covering the camera's own.
+    std::optional<Calibration> attached;  // Unless one of the camera's own has come since.
+    Origin in_use = Origin::kRig;
+    // A sender may repeat a calibration that was made for an earlier entry.
     std::array<uint64_t, 2> set_aside_ids{};
     int64_t latest_publish_ns = 0;  // Of those admitted.
     std::string warning;
+
+    const Calibration& last_word() const { return pending ? pending->calibration : own.calibration; }
+    void begin_with(const Calibration& calibration, Origin origin);
+    void forget_own();
   };
 
-  Entry entry_for(const RigCamera& camera);
-  void load(const RigCamera& camera, Entry& entry) const;
-  std::filesystem::path path_of(const std::string& camera) const;
-  void write_files();
+  Entry new_entry(const Rig& rig, const RigCamera& camera, const FindKept& find_kept);
 
-  const std::filesystem::path directory_;
   std::map<std::string, Entry> entries_;
   std::map<std::string, Entry> next_entries_;  // From calibrations_for() until switch_to().
-  std::map<std::string, SavedCalibration> unsaved_;
-  std::map<std::string, SavedCalibration> writing_;  // The writer's, while it is busy. What failed stays here.
-  std::string write_error_;                          // Likewise.
-  std::string save_warning_;
-  int64_t next_save_ns_ = 0;
-  std::optional<Worker> writer_;
+  CalibrationFiles files_;
 };
 
 }  // namespace camwarp

@@ -1,14 +1,16 @@
 #include "selfdrive/daemon/health.h"
 
 #include <algorithm>
+#include <string_view>
 
-#include "common/log.h"
+#include "selfdrive/pipeline/time_math.h"
 
 namespace camwarp {
 namespace {
 
-constexpr int64_t kLogIntervalNs = 30 * kNsPerSecond;
-constexpr int64_t kLogBurst = 6;
+constexpr int64_t kWarningNs = 10 * kNsPerSecond;
+// Nothing on one host should lose a frame's notice, so less of it is a problem than of other drops.
+constexpr uint64_t kFramesPerTolerableLoss = 4;
 
 uint64_t frames_seen(const SourceStats& pipeline, const StreamCounts& feed) {
   return pipeline.frames + feed.skipped + feed.lost + feed.overwritten;
@@ -26,11 +28,26 @@ std::vector<Count> drops_of(SourceStats pipeline, const StreamCounts& feed) {
   return drops;
 }
 
-bool take_credit(int64_t& credit_ns, int64_t now_ns) {
-  credit_ns = std::max(credit_ns, now_ns - (kLogBurst - 1) * kLogIntervalNs);
-  if (credit_ns > now_ns) return false;
-  credit_ns += kLogIntervalNs;
-  return true;
+std::string_view name_of(CameraState state) {
+  switch (state) {
+    case CameraState::kWaiting:
+      return "waiting";
+    case CameraState::kDropping:
+      return "dropping";
+    case CameraState::kFrozen:
+      return "frozen";
+    case CameraState::kMisdated:
+      return "misdated";
+    case CameraState::kStalled:
+      return "stalled";
+    case CameraState::kGone:
+      return "gone";
+    case CameraState::kEnded:
+      return "ended";
+    case CameraState::kRunning:
+      break;
+  }
+  return "running";
 }
 
 }  // namespace
@@ -53,7 +70,12 @@ void Health::take_totals(int64_t now_ns) {
 void Health::report(int64_t now_ns, Status& status) {
   const Rig& rig = pipeline_.rig();
   std::vector<CameraStatus> sources;
-  for (int source = 0; source < std::ssize(rig.sources); ++source) sources.push_back(judge_source(source, now_ns));
+  for (int source = 0; source < std::ssize(rig.sources); ++source) {
+    sources.push_back(describe_source(source, now_ns));
+    warn_of_source(source, now_ns);
+  }
+  std::erase_if(warnings_until_ns_, [&](const auto& entry) { return entry.second <= now_ns; });
+  for (const auto& [warning, until_ns] : warnings_until_ns_) status.warnings.push_back(warning);
   for (int index = 0; index < std::ssize(rig.cameras); ++index) {
     CameraStatus& camera = status.cameras.emplace_back(sources[rig.cameras[index].source]);
     camera.name = rig.cameras[index].name;
@@ -65,7 +87,7 @@ void Health::report(int64_t now_ns, Status& status) {
   take_totals(now_ns);
 }
 
-CameraStatus Health::judge_source(int source, int64_t now_ns) const {
+CameraStatus Health::describe_source(int source, int64_t now_ns) const {
   const Inputs::Input& input = inputs_[source];
   const SourceTotals now{pipeline_.stats(source), input.feed->counts()};
   const SourceTotals& before = sources_before_[source];
@@ -77,42 +99,60 @@ CameraStatus Health::judge_source(int source, int64_t now_ns) const {
       .frames = now.pipeline.frames,
       .restarts = now.pipeline.restarts,
       .rate_hz = rate_hz(frames_seen(now.pipeline, now.feed) - frames_seen(before.pipeline, before.feed), now_ns),
-      .age_ns = has_begun ? now_ns - input.arrival_ns : -1,
+      .age_ns = has_begun ? now_ns - input.arrivals.last_ns() : -1,
       .skew_ns = now.pipeline.skew_ns,
-      .drops = drops_of(now.pipeline, now.feed)};
-
-  const auto set = [&](const char* state, std::string problem) {
-    camera.state = state;
-    camera.problem = std::move(problem);
-  };
-  if (std::string cause = why_dropped(source, now); !cause.empty()) {
-    set("dropping", std::move(cause));
-  } else if (!has_begun && now.feed.malformed + now.feed.bad_ring > 0) {
-    set("waiting", now.feed.last_error);
-  } else if (!has_begun) {
-    set("waiting", input.source.visionipc ? fmt::format("no frames from {} yet", input.source.visionipc->server)
-                   : input.is_absent      ? fmt::format("nobody publishes \"{}\" on this bus", input.source.name)
-                                          : "its publisher has sent no frame yet");
-  } else if (input.feed->ended()) {
-    set("ended", "its publisher has ended the stream");
-  } else if (input.is_absent && !input.source.visionipc) {
-    set("gone",
-        camera.rate_hz > 0 ? "its publisher has gone, or does not hold its lock file" : "its publisher has gone");
-  } else if (camera.age_ns > silence_limit_ns(source)) {
-    set("stalled", "its publisher has stopped sending frames");
-  } else {
-    set("running", "");
-  }
+      .drops = drops_of(now.pipeline, now.feed),
+      .lag_ns = now.pipeline.lag_ns,
+      .frame_ids = {{"skipped", now.pipeline.ids_skipped},
+                    {"repeated", now.pipeline.ids_repeated},
+                    {"wrapped", now.pipeline.ids_wrapped}}};
+  Verdict verdict = judge_source(source, now, camera);
+  camera.state = name_of(verdict.state);
+  camera.problem = std::move(verdict.problem);
   return camera;
 }
 
-// Empty unless at least half of what came was dropped for one cause. A newer frame is not such a cause.
+Health::Verdict Health::judge_source(int source, const SourceTotals& now, const CameraStatus& camera) const {
+  using enum CameraState;
+  const Inputs::Input& input = inputs_[source];
+  const RigSource& spec = input.source;
+  if (std::string cause = why_dropped(source, now); !cause.empty()) return {kDropping, std::move(cause)};
+  if (input.last.sequence == 0) {
+    if (now.feed.malformed + now.feed.bad_ring > 0) return {kWaiting, now.feed.last_error};
+    if (spec.visionipc) return {kWaiting, fmt::format("no frames from {} yet", spec.visionipc->server)};
+    if (input.is_absent) return {kWaiting, fmt::format("nobody publishes \"{}\" on this bus", spec.name)};
+    return {kWaiting, "its publisher has sent no frame yet"};
+  }
+  if (input.feed->ended()) return {kEnded, "its publisher has ended the stream"};
+  if (input.is_absent && !spec.visionipc) {
+    return {kGone,
+            camera.rate_hz > 0 ? "its publisher has gone, or does not hold its lock file" : "its publisher has gone"};
+  }
+  if (camera.age_ns > silence_limit_ns(source)) return {kStalled, "its publisher has stopped sending frames"};
+  if (now.pipeline.last.frozen) {
+    return {kFrozen,
+            "its picture stays the same bit for bit. If it is no real camera, give it `clock: simulated` in the rig."};
+  }
+  if (now.pipeline.lag_ns < -max_age_ns(source)) {
+    return {kMisdated, fmt::format("its capture times lie in the future, so they are not on `clock: {}`",
+                                   kCaptureClockNames[static_cast<size_t>(spec.clock)])};
+  }
+  return {kRunning, ""};
+}
+
+// Empty unless much of what came was dropped for one cause. A newer frame is not such a cause.
 std::string Health::why_dropped(int source, const SourceTotals& now) const {
   const SourceTotals& before = sources_before_[source];
   const RigSource& spec = inputs_[source].source;
   const uint64_t frames = now.pipeline.frames - before.pipeline.frames;
   const uint64_t refused = now.feed.malformed + now.feed.bad_ring - before.feed.malformed - before.feed.bad_ring;
   if (refused > 0 && refused >= frames) return now.feed.last_error;
+
+  const uint64_t lost = now.feed.lost - before.feed.lost;
+  if (lost * kFramesPerTolerableLoss >
+      frames_seen(now.pipeline, now.feed) - frames_seen(before.pipeline, before.feed)) {
+    return "many of its frames are lost: their notices never reach the daemon";
+  }
 
   const uint64_t overwritten = now.feed.overwritten - before.feed.overwritten;
   const auto is_common = [&](Drop reason) {
@@ -126,11 +166,50 @@ std::string Health::why_dropped(int source, const SourceTotals& now) const {
                        pipeline_.rig().find_camera(spec.name) >= 0 ? "size" : "source_size");
   }
   if (is_common(Drop::kIncomplete)) return "its publisher marks the frames as incomplete";
-  if (is_common(Drop::kRepeated)) return "its publisher repeats one frame id and capture time";
+  if (is_common(Drop::kRepeated)) return "its capture time stands still";
   if (is_common(Drop::kTorn)) return "frames are overwritten before they are warped. Give its publisher more slots.";
-  if (is_common(Drop::kStale)) return "frames are older than max_age_ms before they are warped";
+  if (is_common(Drop::kStale)) return why_stale(source);
   if (is_common(Drop::kNoPlan)) return "the plan for its frames' layout is not ready";
   return "";
+}
+
+std::string Health::why_stale(int source) const {
+  const CaptureClock clock = inputs_[source].source.clock;
+  if (pipeline_.stats(source).lag_ns <= max_age_ns(source) / 2) {
+    return "frames are older than max_age_ms before they are warped";
+  }
+  return fmt::format(
+      "{}. If its capture times do not keep real time, as a simulator's, give it `clock: simulated` in the rig.",
+      clock == CaptureClock::kOwn
+          ? "its frames lag: they reach max_age_ms counting from their capture, though they were published just now"
+          : fmt::format("its frames lag: by `clock: {}` they reach max_age_ms before they are warped",
+                        kCaptureClockNames[static_cast<size_t>(clock)]));
+}
+
+int64_t Health::max_age_ns(int source) const {
+  const Rig& rig = pipeline_.rig();
+  int64_t least_ns = kNever;
+  for (const int camera : rig.sources[source].cameras)
+    least_ns = std::min(least_ns, ns_from_ms(rig.cameras[camera].max_age_ms));
+  return least_ns;
+}
+
+// Each stays for a while, so that one that comes and goes is logged once.
+void Health::warn_of_source(int source, int64_t now_ns) {
+  const SourceStats &now = pipeline_.stats(source), &before = sources_before_[source].pipeline;
+  const Inputs::Input& input = inputs_[source];
+  const auto warn = [&](std::string_view what) {
+    warnings_until_ns_[fmt::format("camera \"{}\": {}", input.source.name, what)] = now_ns + kWarningNs;
+  };
+  if (now.ids_skipped > before.ids_skipped) warn("its frame ids skip, so frames are lost before they are published");
+  if (now.ids_repeated > before.ids_repeated) warn("its frame id stands still while its capture time goes on");
+  if (now.recolored > before.recolored) {
+    const ColorSpace color = pipeline_.rig().cameras[input.source.cameras.front()].color;
+    warn(fmt::format(
+        "each frame is converted to the rig's colours. To save that copy, give it `color: {{matrix: {}, range: {}}}`.",
+        kColorMatrixNames[static_cast<size_t>(input.layout.color_matrix.value_or(color.matrix))],
+        kColorRangeNames[static_cast<size_t>(input.layout.color_range.value_or(color.range))]));
+  }
 }
 
 OutputStatus Health::judge_output(size_t index, int64_t now_ns, const std::vector<CameraStatus>& sources) const {
@@ -181,50 +260,12 @@ bool Health::is_out_of_step(const std::vector<int>& sources) const {
 }
 
 // No rate is built in: a slow camera is given three of its own intervals.
-int64_t Health::silence_limit_ns(int source) const { return std::max(kNsPerSecond, 3 * inputs_[source].period_ns); }
+int64_t Health::silence_limit_ns(int source) const {
+  return std::max(kNsPerSecond, 3 * inputs_[source].arrivals.period_ns());
+}
 
 double Health::rate_hz(uint64_t count, int64_t now_ns) const {
   return now_ns > since_ns_ ? static_cast<double>(count) * kNsPerSecond / static_cast<double>(now_ns - since_ns_) : 0;
-}
-
-void ProblemLog::update(const Status& status, int64_t now_ns) {
-  for (const CameraStatus& camera : status.cameras) {
-    update(fmt::format("camera \"{}\"", camera.name), camera.problem, now_ns);
-  }
-  // Mostly an output only suffers from its cameras, which have had their say.
-  if (std::ranges::all_of(status.cameras, [](const CameraStatus& camera) { return camera.problem.empty(); })) {
-    for (const OutputStatus& output : status.outputs) {
-      update(fmt::format("output \"{}\"", output.name), output.problem, now_ns);
-    }
-  }
-
-  std::vector<std::string> logged;
-  for (const std::vector<std::string>* notes : {&status.problems, &status.warnings}) {
-    for (const std::string& note : *notes) {
-      if (std::ranges::count(logged_notes_, note) == 0) {
-        if (!take_credit(notes_.credit_ns, now_ns)) continue;
-        log_warning("{}", note);
-      }
-      logged.push_back(note);
-    }
-  }
-  logged_notes_ = std::move(logged);
-}
-
-void ProblemLog::announce(const std::string& note) {
-  log_warning("{}", note);
-  logged_notes_.push_back(note);
-}
-
-void ProblemLog::update(const std::string& subject, const std::string& problem, int64_t now_ns) {
-  Subject& state = subjects_[subject];
-  if (problem == state.logged || !take_credit(state.credit_ns, now_ns)) return;
-  state.logged = problem;
-  if (problem.empty()) {
-    log_info("{} is running", subject);
-  } else {
-    log_warning("{}: {}", subject, problem);
-  }
 }
 
 }  // namespace camwarp

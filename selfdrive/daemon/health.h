@@ -1,21 +1,24 @@
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <string>
 #include <vector>
 
 #include "selfdrive/daemon/inputs.h"
 #include "selfdrive/daemon/outputs.h"
-#include "selfdrive/pipeline/time_math.h"
 
 namespace camwarp {
+
+// Only kRunning is healthy.
+enum class CameraState { kWaiting, kRunning, kDropping, kFrozen, kMisdated, kStalled, kGone, kEnded };
 
 // Judges cameras and outputs by what has happened since the last time that it was asked.
 class Health {
  public:
   Health(const Pipeline& pipeline, const Inputs& inputs, const Outputs& outputs, int64_t now_ns);
 
-  // Fills `status.cameras`, except for their calibration_state, and `status.outputs`.
+  // Fills `status.cameras`, except for their calibration_state, and `status.outputs`, and adds the cameras' warnings.
   void report(int64_t now_ns, Status& status);
 
  private:
@@ -24,7 +27,16 @@ class Health {
     StreamCounts feed;
   };
 
-  CameraStatus judge_source(int source, int64_t now_ns) const;
+  struct Verdict {
+    CameraState state;
+    std::string problem;
+  };
+
+  CameraStatus describe_source(int source, int64_t now_ns) const;
+  Verdict judge_source(int source, const SourceTotals& now, const CameraStatus& camera) const;
+  void warn_of_source(int source, int64_t now_ns);
+  std::string why_stale(int source) const;
+  int64_t max_age_ns(int source) const;
   std::string why_dropped(int source, const SourceTotals& now) const;
   OutputStatus judge_output(size_t index, int64_t now_ns, const std::vector<CameraStatus>& sources) const;
   bool is_out_of_step(const std::vector<int>& sources) const;
@@ -38,26 +50,7 @@ class Health {
   int64_t since_ns_ = 0;
   std::vector<SourceTotals> sources_before_;
   std::vector<uint64_t> tensors_before_;
-};
-
-// Logs a status's problems and warnings as they come and go, each subject at a bounded rate.
-class ProblemLog {
- public:
-  void update(const Status& status, int64_t now_ns);
-  // Logs at once a warning that the next status will have.
-  void announce(const std::string& note);
-
- private:
-  struct Subject {
-    std::string logged;
-    int64_t credit_ns = kLongAgo;  // A line is allowed while this is not ahead of the clock.
-  };
-
-  void update(const std::string& subject, const std::string& problem, int64_t now_ns);
-
-  std::map<std::string, Subject> subjects_;
-  std::vector<std::string> logged_notes_;
-  Subject notes_;
+  std::map<std::string, int64_t> warnings_until_ns_;
 };
 
 }  // namespace camwarp

@@ -2,16 +2,18 @@
 
 #include <algorithm>
 
+#include "selfdrive/daemon/calibration_inputs.h"
+
 namespace camwarp {
 
-Inputs::Inputs(const Bus& bus, const Rig& rig, const Inputs* before) {
+Inputs::Inputs(Surroundings& surroundings, const Rig& rig, const Inputs* before) : surroundings_(surroundings) {
   for (const RigSource& source : rig.sources) {
     Input input;
     for (const Input& old : before ? std::span(before->inputs_) : std::span<const Input>()) {
       if (old.source.name == source.name && old.source.visionipc == source.visionipc) input = old;
     }
     input.source = source;
-    if (!input.feed) input.feed = make_feed(bus, source);
+    if (!input.feed) input.feed = surroundings.open_feed(source);
     inputs_.push_back(std::move(input));
   }
 }
@@ -28,34 +30,41 @@ void Inputs::add_to(WaitSet& waits, const Pipeline& pipeline) const {
   }
 }
 
-void Inputs::pull(const WaitSet& waits, Pipeline& pipeline,
-                  const std::function<void(const Calibration&)>& on_calibration) {
-  bool has_new_stream = false;
+void Inputs::pull(const WaitSet& waits, Pipeline& pipeline, CalibrationInputs& calibrations) {
   for (int source = 0; source < std::ssize(inputs_); ++source) {
-    Input& input = inputs_[source];
-    FrameFeed& feed = *input.feed;
-    const int64_t now_ns = boottime_ns();
-    if (!waits.is_ready(feed.fd()) && now_ns < feed.due_ns()) continue;
+    FrameFeed& feed = *inputs_[source].feed;
+    const int64_t now_ns = surroundings_.now_ns();
+    if (!may_pull(source, pipeline) || (!waits.is_ready(feed.fd()) && now_ns < feed.due_ns())) continue;
     // One frame a turn: a live feed gives its newest, and one with more to give stays readable.
-    if (const std::optional<Frame> frame = feed.next(now_ns)) {
-      const int64_t arrival_ns = boottime_ns();
-      for (const Calibration& calibration : feed.new_calibrations()) on_calibration(calibration);
-      pipeline.push(source, *frame, arrival_ns);
-
-      const bool is_new_stream = frame->info.stream_id != input.last.stream_id;
-      has_new_stream |= is_new_stream;
-      if (is_new_stream) input.acknowledged = 0;
-      const int64_t interval_ns = is_new_stream ? 0 : arrival_ns - input.arrival_ns;
-      input.period_ns = input.interval_ns == 0 ? interval_ns : std::min(interval_ns, input.interval_ns);
-      input.interval_ns = interval_ns;
-      input.arrival_ns = arrival_ns;
-      input.last = frame->info;
-      input.layout = frame->layout;
-      input.is_absent = false;
-    }
-    if (feed.ended()) pipeline.end_source(source);
+    if (const std::optional<Frame> frame = feed.next(now_ns)) take(source, *frame, pipeline, calibrations);
+    if (const std::optional<int64_t> promise_ns = feed.take_promise()) pipeline.promise(source, *promise_ns);
+    if (feed.ended() != inputs_[source].has_ended) follow_end(source, pipeline);
   }
-  if (has_new_stream) look_for_publishers(pipeline);
+}
+
+void Inputs::take(int source, const Frame& frame, Pipeline& pipeline, CalibrationInputs& calibrations) {
+  Input& input = inputs_[source];
+  const int64_t arrival_ns = surroundings_.now_ns();
+  const bool is_new_stream = input.last.sequence == 0 || frame.info.stream_id != input.last.stream_id;
+  if (is_new_stream) {
+    input.acknowledged = 0;
+    input.arrivals = {};
+  }
+  input.arrivals.beat(arrival_ns);
+  input.last = frame.info;
+  input.layout = frame.layout;
+  input.is_absent = false;
+
+  calibrations.take_attached(pipeline, input.source.name, input.feed->new_calibrations(), is_new_stream);
+  pipeline.push(source, frame, arrival_ns);
+  if (is_new_stream) look_for_publishers(pipeline, calibrations);
+}
+
+void Inputs::follow_end(int source, Pipeline& pipeline) {
+  Input& input = inputs_[source];
+  input.has_ended = input.feed->ended() && !input.feed->has_new_publisher();
+  if (input.has_ended || input.is_absent) return pipeline.end_source(source);
+  pipeline.expect_source(source);
 }
 
 void Inputs::acknowledge(const Pipeline& pipeline) {
@@ -70,13 +79,13 @@ void Inputs::acknowledge(const Pipeline& pipeline) {
   }
 }
 
-void Inputs::look_for_publishers(Pipeline& pipeline) {
+void Inputs::look_for_publishers(Pipeline& pipeline, CalibrationInputs& calibrations) {
   for (int source = 0; source < std::ssize(inputs_); ++source) {
     Input& input = inputs_[source];
-    // A lossless replay reopens its publisher where the camera restarted, and its partners must wait that moment.
-    if (input.last.lossless && !input.feed->ended() && boottime_ns() - input.arrival_ns < kNsPerSecond) continue;
     input.is_absent = !input.feed->has_publisher();
-    if (input.is_absent) pipeline.end_source(source);
+    follow_end(source, pipeline);
+    if (input.is_absent && pipeline.oldest_waiting(source) == nullptr)
+      calibrations.end_attached(pipeline, input.source.name);
   }
 }
 
@@ -87,7 +96,7 @@ std::map<std::string, FrameLayout> Inputs::layouts() const {
 }
 
 bool Inputs::have_ended(std::span<const int> sources, const Pipeline& pipeline) const {
-  const auto has_ended = [&](int source) { return inputs_[source].feed->ended(); };
+  const auto has_ended = [&](int source) { return inputs_[source].has_ended; };
   return std::ranges::any_of(sources, has_ended) && std::ranges::all_of(sources, [&](int source) {
            return (has_ended(source) || inputs_[source].is_absent) && pipeline.oldest_waiting(source) == nullptr;
          });

@@ -7,12 +7,15 @@
 
 namespace camwarp {
 
-Outputs::Outputs(const Rig& rig, uint64_t run_id, std::function<void(const Calibration&)> on_calibration)
-    : slots_(rig.settings.ring_slots), run_id_(run_id), on_calibration_(std::move(on_calibration)) {
+Outputs::Outputs(const Rig& rig, uint64_t run_id, const Surroundings& surroundings,
+                 std::function<void(const Calibration&)> on_calibration)
+    : surroundings_(surroundings),
+      slots_(rig.settings.ring_slots),
+      run_id_(run_id),
+      on_calibration_(std::move(on_calibration)) {
   for (const TensorInfo& tensor : describe_tensors(rig)) outputs_.push_back({tensor.output, tensor.byte_count()});
   for (const GroupShape& group : group_shapes(rig)) {
-    for (const int output : group.outputs) outputs_[output].sources = group.sources;
-    if (group.stack >= 0) outputs_[group.stack].sources = group.sources;
+    for (const int tensor : group.tensors) outputs_[tensor].sources = group.sources;
   }
 }
 
@@ -72,13 +75,23 @@ void Outputs::publish(int tensor, TensorInfo& info) {
   Output& output = outputs_[tensor];
   info.run_id = run_id_;
   output.publisher->publish(info);
+  count(output, info, surroundings_.now_ns());
+}
 
+void Outputs::pass_over(int tensor, const TensorInfo& info) { count(outputs_[tensor], info, surroundings_.now_ns()); }
+
+std::span<const uint8_t> Outputs::earlier(int tensor, int age) const {
+  const std::shared_ptr<TensorPublisher>& publisher = outputs_[tensor].publisher;
+  return publisher ? publisher->earlier(age) : std::span<const uint8_t>();
+}
+
+void Outputs::count(Output& output, const TensorInfo& info, int64_t publish_ns) {
   int64_t frame_publish_ns = 0;
   for (const TensorSource& source : info.sources) frame_publish_ns = std::max(frame_publish_ns, source.publish_ns);
   Record& record = output.record;
   record.latencies_ns[record.tensors++ % kLatencyWindow] =
-      info.sources.empty() ? 0 : distance_ns(info.publish_ns, frame_publish_ns);
-  record.publish_ns = info.publish_ns;
+      info.sources.empty() ? 0 : distance_ns(publish_ns, frame_publish_ns);
+  record.publish_ns = publish_ns;
   record.missing_cameras = info.missing_cameras;
   output.is_finished = false;
 }

@@ -35,7 +35,8 @@ class Outputs : public TensorSink {
   };
 
   // Touches nothing on the bus yet.
-  Outputs(const Rig& rig, uint64_t run_id, std::function<void(const Calibration&)> on_calibration);
+  Outputs(const Rig& rig, uint64_t run_id, const Surroundings& surroundings,
+          std::function<void(const Calibration&)> on_calibration);
 
   // Takes over the rings of `before` that still fit, so that their consumers notice no reload, and makes the others.
   // `before` is whole if this throws InputError.
@@ -50,16 +51,19 @@ class Outputs : public TensorSink {
 
   std::span<uint8_t> begin(int tensor) override { return outputs_[tensor].publisher->begin(); }
   void publish(int tensor, TensorInfo& info) override;
+  bool is_wanted(int tensor) override { return outputs_[tensor].publisher->has_readers(); }
+  void pass_over(int tensor, const TensorInfo& info) override;
   int kept_count() const override { return slots_ - 1; }
-  std::span<const uint8_t> earlier(int tensor, int age) const override {
-    return outputs_[tensor].publisher->earlier(age);
-  }
+  std::span<const uint8_t> earlier(int tensor, int age) const override;
   bool has_room(int tensor) override;
-  bool is_past(int64_t deadline_ns) override { return boottime_ns() > deadline_ns; }
+  bool is_past(int64_t deadline_ns) override { return surroundings_.now_ns() > deadline_ns; }
   void on_calibration(const Calibration& calibration) override { on_calibration_(calibration); }
 
  private:
+  static void count(Output& output, const TensorInfo& info, int64_t publish_ns);
+
   std::vector<Output> outputs_;
+  const Surroundings& surroundings_;
   int slots_;
   uint64_t run_id_;
   std::function<void(const Calibration&)> on_calibration_;

@@ -108,13 +108,6 @@ void Watchdog::feed_if_due(int64_t now_ns) {
   due_ns_ = now_ns + interval_ns_;
 }
 
-void raise_file_limit() {
-  rlimit limit{};
-  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  ::setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 void notify_ready() { ::sd_notify(0, "READY=1"); }
 void notify_stopping() { ::sd_notify(0, "STOPPING=1"); }
 

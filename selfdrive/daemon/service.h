@@ -51,9 +51,6 @@ class Watchdog {
   int64_t due_ns_;
 };
 
-// Each output takes some twenty descriptors, so a large rig passes the usual soft limit of 1024.
-void raise_file_limit();
-
 void notify_ready();
 void notify_reloading();
 void notify_stopping();

@@ -22,10 +22,9 @@ class WaitSet {
   void add_fd(int fd) {
     if (fd >= 0) fds_.push_back({.fd = fd, .events = POLLIN});
   }
-  void add_deadline(int64_t boottime) { deadline_ns_ = std::min(deadline_ns_, boottime); }
+  void add_deadline(int64_t time_ns) { deadline_ns_ = std::min(deadline_ns_, time_ns); }
 
-  void wait() {
-    const int64_t now_ns = boottime_ns();
+  void wait(int64_t now_ns) {
     const int64_t wait_ns = std::max(deadline_ns_, now_ns) - now_ns;
     const timespec timeout{.tv_sec = wait_ns / kNsPerSecond, .tv_nsec = wait_ns % kNsPerSecond};
     if (::ppoll(fds_.data(), fds_.size(), &timeout, nullptr) < 0 && errno != EINTR) throw_errno("cannot wait for work");

@@ -18,6 +18,8 @@ Pairer make_pairer(const Rig& rig, const GroupShape& shape, std::span<SourceLedg
       lanes[lane].max_age_ns = std::min(lanes[lane].max_age_ns, ns_from_ms(rig.cameras[index].max_age_ms));
     }
   }
+  const int set = rig.outputs[shape.outputs.front()].set;
+  if (set >= 0 && rig.sets[set].on_missing == OnMissing::kBlank) needs = {~LaneMask{0}};  // Any one camera will do.
   return {lanes, std::move(needs), ns_from_ms(shape.tolerance_ms)};
 }
 
@@ -36,6 +38,20 @@ Group::Group(const Rig& rig, GroupShape shape, std::span<SourceLedger> ledgers, 
       plans_(rig, shape_, std::move(calibrations)),
       maker_(rig, shape_, sink) {
   set_.frames.resize(shape_.sources.size());
+}
+
+size_t Group::work_bytes() const {
+  size_t bytes = 0;
+  for (const int index : shape_.outputs) {
+    const RigOutput& output = rig_.outputs[index];
+    bytes += output.format.frame_bytes();
+    for (const int camera : output.cameras) bytes += rig_.cameras[camera].region.size.area();
+  }
+  return bytes;
+}
+
+const QueuedFrame* Group::oldest(int lane) const {
+  return (set_.lanes & lane_bit(lane)) != 0 ? &set_.frames[lane] : pairer_.oldest(lane);
 }
 
 void Group::push(int lane, const Frame& frame, Pace pace, int64_t now_ns) {
@@ -64,6 +80,7 @@ void Group::schedule(int camera, const Calibration& calibration, size_t limit) {
 }
 
 bool Group::take(int64_t now_ns, bool flush) {
+  if (is_warping_) return false;
   is_blocked_ = !flush && pairer_.holds(Pace::kLossless) && !maker_.has_room();
   if (is_blocked_ || !pairer_.take(now_ns, flush, plans_.active().layouts, set_)) return false;
   while (set_.pace == Pace::kLive && pairer_.take(now_ns, flush, plans_.active().layouts, set_)) {
@@ -80,26 +97,54 @@ bool Group::take(int64_t now_ns, bool flush) {
 }
 
 void Group::emit(Backend& backend) {
+  while (has_frames_to_warp()) {
+    if (wake_ && set_.pace == Pace::kLive) {
+      if (!warper_) {
+        warper_.emplace(
+            "warper", [this] { maker_.warp(set_, plans_, *aside_backend_); }, wake_, Worker::Priority::kInherited);
+      }
+      aside_backend_ = &backend;
+      is_warping_ = true;
+      return warper_->start();
+    }
+    maker_.warp(set_, plans_, backend);
+    publish_if_whole();
+  }
+}
+
+void Group::collect_warp(bool wait) {
+  while (is_warping_ && (wait || !warper_->is_busy())) {
+    warper_->wait();
+    is_warping_ = false;
+    if (const std::exception_ptr error = warper_->take_error()) std::rethrow_exception(error);
+    publish_if_whole();
+    emit(*aside_backend_);
+  }
+}
+
+bool Group::has_frames_to_warp() {
   pairer_.drop(set_, lanes_where(is_unplanned), Drop::kNoPlan);
   pairer_.drop(set_, lanes_where(is_torn), Drop::kTorn);
-  // A stitched output is warped again without a frame that was spoilt meanwhile.
-  while (pairer_.is_enough(set_.lanes)) {
-    maker_.warp(set_, plans_, backend);
-    const LaneMask warped = set_.lanes;
-    pairer_.drop(set_, lanes_where(is_torn), Drop::kTorn);
-    for_each_lane(set_.lanes, [&](int lane) {
-      const int64_t expiry_ns = set_.frames[lane].expiry_ns;
-      if (expiry_ns != kNever && sink_.is_past(expiry_ns)) pairer_.drop(set_, lane_bit(lane), Drop::kStale);
-    });
-    if (set_.lanes != warped) continue;
+  if (!pairer_.is_enough(set_.lanes)) pairer_.drop(set_, set_.lanes, Drop::kUnpaired);
+  return set_.lanes != 0;
+}
 
-    maker_.publish(set_, plans_);
-    for_each_lane(std::exchange(set_.lanes, 0), [&](int lane) { set_.frames[lane].frame.buffer = {}; });
-  }
-  pairer_.drop(set_, set_.lanes, Drop::kUnpaired);
+// Otherwise the frames that were not spoilt meanwhile stay in the set, to be warped again.
+void Group::publish_if_whole() {
+  const LaneMask warped = set_.lanes;
+  pairer_.drop(set_, lanes_where(is_torn), Drop::kTorn);
+  for_each_lane(set_.lanes, [&](int lane) {
+    const int64_t expiry_ns = set_.frames[lane].expiry_ns;
+    if (expiry_ns != kNever && sink_.is_past(expiry_ns)) pairer_.drop(set_, lane_bit(lane), Drop::kStale);
+  });
+  if (set_.lanes != warped) return;
+
+  maker_.publish(set_, plans_);
+  for_each_lane(std::exchange(set_.lanes, 0), [&](int lane) { set_.frames[lane].frame.buffer = {}; });
 }
 
 void Group::abandon_frames() {
+  if (std::exchange(is_warping_, false)) warper_->wait();
   pairer_.drop(set_, set_.lanes, Drop::kSuperseded);
   for (int lane = 0; lane < std::ssize(shape_.sources); ++lane) pairer_.restart(lane);
 }

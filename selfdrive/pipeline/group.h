@@ -1,11 +1,14 @@
 #pragma once
 
+#include <functional>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "selfdrive/pipeline/group_plans.h"
 #include "selfdrive/pipeline/pairer.h"
 #include "selfdrive/pipeline/tensor_maker.h"
+#include "selfdrive/pipeline/worker.h"
 
 namespace camwarp {
 
@@ -19,11 +22,13 @@ class Group {
 
   const GroupShape& shape() const { return shape_; }
   GroupPlans& plans() { return plans_; }
-  const Pairer& pairer() const { return pairer_; }
+  Pairer& pairer() { return pairer_; }
+  // About how many bytes a set takes to warp.
+  size_t work_bytes() const;
+  void continue_history(Group& before) { maker_.continue_history(before.maker_); }
 
   void push(int lane, const Frame& frame, Pace pace, int64_t now_ns);
   void restart(int lane);
-  void end(int lane) { pairer_.end(lane); }
   // Keeps the latest `limit` that are not yet due.
   void schedule(int camera, const Calibration& calibration, size_t limit);
 
@@ -34,7 +39,16 @@ class Group {
   // Makes and publishes the tensors of that set. May be repeated after a BackendError.
   void emit(Backend& backend);
   void abandon_frames();
-  int64_t retry_ns() const { return is_blocked_ ? kNever : pairer_.retry_ns(); }
+  int64_t retry_ns() const { return is_blocked_ || is_warping_ ? kNever : pairer_.retry_ns(); }
+  // The lane's oldest frame that is waiting or being warped, or null.
+  const QueuedFrame* oldest(int lane) const;
+
+  // From now on, emit() of a live set only starts its warp, on a thread of the group's own, which then calls `wake`.
+  void warp_aside(std::function<void()> wake) { wake_ = std::move(wake); }
+  // While this is so, only push() and schedule() may change the group, and its plans may not be installed.
+  bool is_warping() const { return is_warping_; }
+  // Publishes that warp if it has ended, or with `wait` once it has.
+  void collect_warp(bool wait);
 
   // Between sets: wants the calibrations that hold for every frame still to come.
   void want_due_calibrations();
@@ -46,6 +60,8 @@ class Group {
     Calibration calibration;
   };
 
+  bool has_frames_to_warp();
+  void publish_if_whole();
   void want_calibrations(int64_t capture_ns);
   LaneMask lanes_where(bool (*is_so)(const QueuedFrame&, const FrameLayout& planned)) const;
 
@@ -59,6 +75,11 @@ class Group {
   FrameSet set_;
   std::vector<Scheduled> schedule_;
   bool is_blocked_ = false;  // By a sink without room.
+
+  std::function<void()> wake_;
+  Backend* aside_backend_ = nullptr;
+  bool is_warping_ = false;
+  std::optional<Worker> warper_;  // Started at its first use, so that it inherits the frame path's priority.
 };
 
 }  // namespace camwarp

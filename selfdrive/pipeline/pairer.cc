@@ -3,18 +3,6 @@
 #include <algorithm>
 
 namespace camwarp {
-namespace {
-
-// A lossless source silent for this long, while others deliver, has a gap.
-constexpr int64_t kLosslessPatienceNs = 5 * kNsPerSecond;
-// Even then each frame waits this long, as the end of the gap may be on its way.
-constexpr int64_t kLosslessGraceNs = 50 * kNsPerMs;
-
-int64_t next_due_ns(const QueuedFrame& frame, int64_t now_ns) {
-  return later_by(now_ns, std::min(frame.period_ns, kNsPerSecond));
-}
-
-}  // namespace
 
 QueuedFrame Pairer::Lane::pop() {
   QueuedFrame frame = std::move(queue[first]);
@@ -29,41 +17,58 @@ Pairer::Pairer(std::span<const LaneSpec> lanes, std::vector<LaneMask> needs, int
 }
 
 void Pairer::push(int index, const Frame& frame, Pace pace, int64_t now_ns) {
-  // Cameras tend to start together: the first of them gives the others a new chance.
-  if (std::ranges::all_of(lanes_, [&](const Lane& l) { return l.ended || patience_ends_ns(l, pace) <= now_ns; })) {
-    woke_ns_ = now_ns;
-    for (Lane& lane : lanes_) lane.ended = false;
+  Lane& lane = lanes_[index];
+  int64_t expiry_ns = kNever;
+  if (pace == Pace::kLive) {
+    const int64_t captured_ns = difference_ns(std::min(frame.info.publish_ns, now_ns), lane.ledger->lag_ns());
+    expiry_ns = later_by(captured_ns, lane.max_age_ns);
+    // It is no sign of life either, or partners would go on waiting for a camera that only lags.
+    if (expiry_ns < now_ns) return lane.ledger->count_dropped(lane.ledger->serial(), Drop::kStale);
   }
 
-  Lane& lane = lanes_[index];
+  // Cameras tend to start together: the first of them gives the others a new chance.
+  const auto is_silent = [&](const Lane& l) {
+    return l.ended || (pace == Pace::kLive && patience_ends_ns(l) <= now_ns);
+  };
+  if (std::ranges::all_of(lanes_, is_silent)) {
+    woke_ns_ = now_ns;
+    for (Lane& each : lanes_) each.ended = false;
+  }
+
   while (pace == Pace::kLive && lane.count > 0 && lane.front().frame.layout != frame.layout) {
     lane.drop_front(Drop::kSuperseded);
   }
   if (lane.count == kDepth) lane.drop_front(reason_for_waiting(Drop::kSuperseded));
 
   QueuedFrame& queued = lane.queue[(lane.first + lane.count++) % kDepth];
-  queued = {frame, pace, lane.ledger->serial(), lane.ledger->period_ns(), now_ns};
-  if (pace == Pace::kLive) queued.expiry_ns = later_by(std::min(frame.info.publish_ns, now_ns), lane.max_age_ns);
-  lane.due_ns = next_due_ns(queued, now_ns);
+  queued = {frame, pace, lane.ledger->serial(), lane.ledger->period_ns(), now_ns, expiry_ns};
+  lane.due_ns = later_by(now_ns, std::min(queued.period_ns, kNsPerSecond));
   lane.last_arrival_ns = now_ns;
   lane.next_capture_ns = later_by(queued.capture_ns(), queued.period_ns);
   lane.ended = false;
-  latest_pushed_capture_ns_ = frame.info.capture_ns;
+  lane.nothing_before_ns = kLongAgo;
+  if (pace != Pace::kOffline) return;
+  for (Lane& each : lanes_) each.nothing_before_ns = frame.info.capture_ns;
 }
 
 void Pairer::restart(int lane) {
   while (lanes_[lane].count > 0) lanes_[lane].drop_front(Drop::kSuperseded);
   last_set_lanes_ &= ~lane_bit(lane);
+  order_.forget();
 }
 
 bool Pairer::take(int64_t now_ns, bool flush, std::span<const FrameLayout> planned, FrameSet& set) {
   for (;;) {
     const Heads heads = gather_heads(now_ns);
     waiting_for_plan_ = false;
-    if (heads.count == 0 || (!flush && must_wait(heads, now_ns))) return false;
-
+    if (heads.count == 0) return false;
     Lane& oldest = lanes_[heads.lane[0]];
     const Pace pace = oldest.front().pace;
+    if (!flush &&
+        (pace == Pace::kLive ? must_wait_live(oldest.front(), now_ns) : must_wait_for_promise(oldest.front()))) {
+      return false;
+    }
+
     const int partners = count_partners(heads);
     LaneMask members = 0;
     LaneMask unplanned = 0;
@@ -72,7 +77,7 @@ bool Pairer::take(int64_t now_ns, bool flush, std::span<const FrameLayout> plann
       if (pace == Pace::kLive && lanes_[lane].front().frame.layout != planned[lane]) unplanned |= lane_bit(lane);
     }
     note_skew(heads, members == heads.mask);
-    if (!is_enough(members) || is_outvoted(heads, partners) || comes_too_late(members, oldest.front(), now_ns)) {
+    if (!is_enough(members) || is_minority_clock(heads, partners) || comes_too_late(members, oldest.front(), now_ns)) {
       oldest.drop_front(Drop::kUnpaired);
       continue;
     }
@@ -83,13 +88,10 @@ bool Pairer::take(int64_t now_ns, bool flush, std::span<const FrameLayout> plann
 
     drop(set, set.lanes, Drop::kSuperseded);
     last_set_capture_ns_ = oldest.front().capture_ns();
-    for_each_lane(members, [&](int lane) {
-      set.frames[lane] = lanes_[lane].pop();
-      // Its silence so far may only mean that a slow consumer held everything up.
-      if (pace == Pace::kLossless) lanes_[lane].due_ns = next_due_ns(set.frames[lane], now_ns);
-    });
+    for_each_lane(members, [&](int lane) { set.frames[lane] = lanes_[lane].pop(); });
     set.lanes = members;
     set.pace = pace;
+    learn_order(set);
     drop(set, unplanned, Drop::kNoPlan);
     last_set_lanes_ = set.lanes;
     return true;
@@ -123,10 +125,7 @@ Pairer::Heads Pairer::gather_heads(int64_t now_ns) {
   retry_ns_ = kNever;
   for (int index = 0; index < std::ssize(lanes_); ++index) {
     Lane& lane = lanes_[index];
-    while (lane.count > 0 && lane.front().expiry_ns < now_ns) {
-      const bool came_stale = lane.front().expiry_ns < lane.front().arrival_ns;
-      lane.drop_front(came_stale ? Drop::kStale : reason_for_waiting(Drop::kStale));
-    }
+    while (lane.count > 0 && lane.front().expiry_ns < now_ns) lane.drop_front(reason_for_waiting(Drop::kStale));
     if (lane.count == 0) continue;
     retry_ns_ = std::min(retry_ns_, later_by(lane.front().expiry_ns, 1));
     int place = heads.count++;
@@ -139,29 +138,33 @@ Pairer::Heads Pairer::gather_heads(int64_t now_ns) {
   return heads;
 }
 
-int64_t Pairer::patience_ends_ns(const Lane& lane, Pace pace) const {
+int64_t Pairer::patience_ends_ns(const Lane& lane) const {
   // Half the age limit leaves the other half for the frames that waited.
-  return later_by(std::max(lane.due_ns, woke_ns_), pace == Pace::kLive ? lane.max_age_ns / 2 : kLosslessPatienceNs);
+  return later_by(std::max(lane.due_ns, woke_ns_), lane.max_age_ns / 2);
 }
 
-bool Pairer::must_wait(const Heads& heads, int64_t now_ns) {
-  const QueuedFrame& oldest = lanes_[heads.lane[0]].front();
+bool Pairer::must_wait_live(const QueuedFrame& oldest, int64_t now_ns) {
   int64_t until_ns = kLongAgo;
   for (const Lane& lane : lanes_) {
     if (lane.count > 0 || lane.ended) continue;
-    if (oldest.pace == Pace::kOffline) {
-      const bool is_full = std::ranges::any_of(lanes_, [](const Lane& l) { return l.count == kDepth; });
-      return !is_full && latest_pushed_capture_ns_ <= later_by(oldest.capture_ns(), tolerance_ns_);
-    }
     // A camera that is delivering, but so far behind, would never catch up in time.
     const int64_t reach_ns = later_by(later_by(lane.next_capture_ns, lane.max_age_ns), tolerance_ns_);
-    if (oldest.pace == Pace::kLive && lane.last_arrival_ns >= woke_ns_ && reach_ns < oldest.capture_ns()) continue;
-    until_ns = std::max(until_ns, patience_ends_ns(lane, oldest.pace));
-    if (oldest.pace == Pace::kLossless) until_ns = std::max(until_ns, later_by(oldest.arrival_ns, kLosslessGraceNs));
+    if (lane.last_arrival_ns >= woke_ns_ && reach_ns < oldest.capture_ns()) continue;
+    until_ns = std::max(until_ns, patience_ends_ns(lane));
   }
   if (until_ns <= now_ns) return false;
   retry_ns_ = std::min(retry_ns_, until_ns);
   return true;
+}
+
+bool Pairer::must_wait_for_promise(const QueuedFrame& oldest) const {
+  int64_t enough_ns = later_by(later_by(oldest.capture_ns(), tolerance_ns_), 1);
+  // A full lane takes no more, so nothing later than its newest frame may ever be promised.
+  for (const Lane& lane : lanes_) {
+    if (lane.count == kDepth) enough_ns = std::min(enough_ns, lane.back().capture_ns());
+  }
+  return std::ranges::any_of(
+      lanes_, [&](const Lane& lane) { return lane.count == 0 && !lane.ended && lane.nothing_before_ns < enough_ns; });
 }
 
 // How many of the heads go with the oldest, itself included.
@@ -170,7 +173,9 @@ int Pairer::count_partners(const Heads& heads) const {
     return distance_ns(capture_ns(heads.lane[place]), capture_ns(heads.lane[0]));
   };
   int count = 1;
-  while (count < heads.count && offset_ns(count) <= tolerance_ns_) ++count;
+  for (const int oldest = heads.lane[0]; count < heads.count && offset_ns(count) <= tolerance_ns_; ++count) {
+    if (order_.is_of_later_round(heads.lane[count], capture_ns(heads.lane[count]), oldest, capture_ns(oldest))) break;
+  }
 
   // A tolerance near the frame period would let one lost frame put a camera out of step for good. So frames are left
   // out if they clearly lie closer to the next frames of the cameras before them. "Clearly" keeps free-running
@@ -191,9 +196,8 @@ bool Pairer::comes_too_late(LaneMask members, const QueuedFrame& oldest, int64_t
     return false;
   }
   bool others_are_alive = false;
-  for_each_lane(last_set_lanes_, [&](int lane) {
-    others_are_alive |= !lanes_[lane].ended && now_ns < patience_ends_ns(lanes_[lane], Pace::kLive);
-  });
+  for_each_lane(last_set_lanes_,
+                [&](int lane) { others_are_alive |= !lanes_[lane].ended && now_ns < patience_ends_ns(lanes_[lane]); });
   const bool is_on_another_clock =
       distance_ns(oldest.capture_ns(), last_set_capture_ns_) > lanes_[std::countr_zero(members)].max_age_ns;
   return others_are_alive &&
@@ -201,10 +205,17 @@ bool Pairer::comes_too_late(LaneMask members, const QueuedFrame& oldest, int64_t
 }
 
 // Where cameras are on different clocks, the larger party makes the tensors.
-bool Pairer::is_outvoted(const Heads& heads, int partners) const {
+bool Pairer::is_minority_clock(const Heads& heads, int partners) const {
   const Lane& oldest = lanes_[heads.lane[0]];
   return oldest.front().pace == Pace::kLive && 2 * partners < heads.count &&
          distance_ns(capture_ns(heads.lane[partners]), capture_ns(heads.lane[0])) > oldest.max_age_ns;
+}
+
+void Pairer::learn_order(const FrameSet& set) {
+  if (static_cast<size_t>(std::popcount(set.lanes)) < lanes_.size()) return;
+  std::array<int64_t, kMaxCameras> captures_ns{};
+  for_each_lane(set.lanes, [&](int lane) { captures_ns[lane] = set.frames[lane].capture_ns(); });
+  order_.learn(std::span(captures_ns).first(lanes_.size()), set.frames.front().period_ns);
 }
 
 void Pairer::note_skew(const Heads& heads, bool paired) {

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "selfdrive/pipeline/firing_order.h"
 #include "selfdrive/pipeline/source_ledger.h"
 
 namespace camwarp {
@@ -23,7 +24,7 @@ void for_each_lane(LaneMask lanes, Visit&& visit) {
 enum class Pace : uint8_t {
   kLive,      // The newest frames, within their age limit.
   kLossless,  // Every frame; the sources' frames arrive in any order.
-  kOffline,   // Every frame; all arrive in the order of their capture times.
+  kOffline,   // Every frame; each promises that no source has an earlier one to come.
 };
 
 struct QueuedFrame {
@@ -47,7 +48,9 @@ struct FrameSet {
 // Pairs the frames of some sources by capture time.
 //
 // The oldest waiting frame is judged once every other source has a frame too, or is not worth waiting for. It goes
-// with the frames within the tolerance of it, if they give each output a camera; otherwise it is dropped.
+// with the frames within the tolerance of it, if they give each output a camera; otherwise it is dropped. Live, a
+// source is waited for until it is overdue. Otherwise no clock is involved: only until it ends, or promises that its
+// next frame is too late.
 class Pairer {
  public:
   static constexpr int kDepth = 8;
@@ -62,7 +65,8 @@ class Pairer {
 
   // After SourceLedger::admit().
   void push(int lane, const Frame& frame, Pace pace, int64_t now_ns);
-  void end(int lane) { lanes_[lane].ended = true; }
+  void set_ended(int lane, bool ended) { lanes_[lane].ended = ended; }
+  void promise(int lane, int64_t nothing_before_ns) { lanes_[lane].nothing_before_ns = nothing_before_ns; }
   // Drops the lane's frames and forgets its times.
   void restart(int lane);
 
@@ -89,9 +93,11 @@ class Pairer {
     int64_t due_ns = kLongAgo;  // When its next frame should arrive.
     int64_t last_arrival_ns = kLongAgo;
     int64_t next_capture_ns = 0;  // As expected.
+    int64_t nothing_before_ns = kLongAgo;
     bool ended = false;
 
     const QueuedFrame& front() const { return queue[first]; }
+    const QueuedFrame& back() const { return queue[(first + count - 1) % kDepth]; }
     QueuedFrame pop();
     void drop_front(Drop reason) { ledger->count_dropped(pop().serial, reason); }
   };
@@ -105,11 +111,13 @@ class Pairer {
 
   Heads gather_heads(int64_t now_ns);
   int64_t capture_ns(int lane) const { return lanes_[lane].front().capture_ns(); }
-  int64_t patience_ends_ns(const Lane& lane, Pace pace) const;
-  bool must_wait(const Heads& heads, int64_t now_ns);
+  int64_t patience_ends_ns(const Lane& lane) const;
+  bool must_wait_live(const QueuedFrame& oldest, int64_t now_ns);
+  bool must_wait_for_promise(const QueuedFrame& oldest) const;
   int count_partners(const Heads& heads) const;
   bool comes_too_late(LaneMask members, const QueuedFrame& oldest, int64_t now_ns) const;
-  bool is_outvoted(const Heads& heads, int partners) const;
+  bool is_minority_clock(const Heads& heads, int partners) const;
+  void learn_order(const FrameSet& set);
   void note_skew(const Heads& heads, bool paired);
   Drop reason_for_waiting(Drop otherwise) const;
 
@@ -118,7 +126,7 @@ class Pairer {
   int64_t tolerance_ns_;
 
   int64_t woke_ns_ = kLongAgo;  // When a frame ended a silence of all lanes.
-  int64_t latest_pushed_capture_ns_ = kLongAgo;
+  FiringOrder order_;
   LaneMask last_set_lanes_ = 0;
   int64_t last_set_capture_ns_ = 0;
   int64_t last_miss_ns_ = kNever;

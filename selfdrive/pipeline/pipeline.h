@@ -24,6 +24,9 @@ struct PipelineOptions {
   std::map<std::string, FrameLayout> layouts;
   // Gives the backend to go on with after a BackendError; no frame is lost. Unset, the error is thrown.
   std::function<std::unique_ptr<Backend>(const BackendError&)> fall_back;
+  // Live: this many of the largest groups of outputs are warped on threads of their own, so that no other waits for
+  // them. Those threads call the sink's begin(), is_wanted() and earlier(). Only for a `cpu` backend of one thread.
+  int spare_cores = 0;
 };
 
 // Turns frames into tensors: pairing, history and plan swaps. It is handed frames and times and reads no clock or
@@ -49,21 +52,28 @@ class Pipeline {
   // Live: builds at once the plans for the calibrations that are due, holding up every frame meanwhile.
   void settle();
 
-  // Queues a frame of Rig::sources[source]; its layout may differ from the last one's. A new stream_id, or a
-  // step back in frame_id or capture_ns, is a restart. Throws InputError if the
-  // layout does not fit the buffer, and offline also for a size that is not the rig's. `now_ns` is on the clock of
+  // Queues a frame of Rig::sources[source]; its layout may differ from the last one's. A new stream_id, or a step
+  // back in capture_ns or in a frame_id that has not merely wrapped, is a restart. Throws InputError if the layout
+  // does not fit the buffer, and offline also for a size that is not the rig's. `now_ns` is on the clock of
   // the publish times, and matters live only.
   void push(int source, const Frame& frame, int64_t now_ns = 0);
-  // Nothing waits for this source any more, until it pushes again.
+  // For the age of live frames whose camera names one of this host's clocks. The offsets change, so keep them up.
+  void set_clock_offsets(const ClockOffsets& offsets);
+  // Nothing waits for this source any more, until it pushes again or is expected.
   void end_source(int source);
+  void expect_source(int source);
+  // For lossless frames: no frame of this source that was captured before this time follows.
+  void promise(int source, int64_t nothing_before_ns);
   // Makes every tensor that can be made. Returns when to call it again if nothing else happens, or kNever.
   int64_t process(int64_t now_ns = 0);
   // The same, but no frame goes on waiting for a partner.
   void flush(int64_t now_ns = 0);
+  // Waits for the warps on spare cores, and publishes them.
+  void finish_warps();
 
   // For lossless frames: whether push() has a place for one more.
   bool has_room(int source) const;
-  // The oldest frame of the source that is still waiting, or null.
+  // The oldest frame of the source that is still waiting or being warped, or null.
   const FrameInfo* oldest_waiting(int source) const;
 
   // Plans every output again, at once. History and calibrations stay.
@@ -72,10 +82,13 @@ class Pipeline {
 
   const Rig& rig() const;
   const SourceStats& stats(int source) const;
-  // Before the first frame: counts on from where the pipeline that this one replaces has got to.
-  void continue_stats(const Pipeline& before);
+  // Before the first frame: takes over from the pipeline that this one replaces what it knows of each source, and the
+  // history of each output that is unchanged.
+  void continue_from(Pipeline& before);
+  void continue_stats(Pipeline& before) { continue_from(before); }
   // The latest that has taken over for Rig::cameras[camera]; its id is 0 before the first.
   const Calibration& calibration(int camera) const;
+  const std::vector<Calibration>& calibrations() const;
   // Live: how often a plan could not be built, so that the old one stayed, and why.
   uint64_t plan_failures() const;
   const std::string& last_plan_error() const;

@@ -1,48 +1,54 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
+#include <optional>
 
-#include "selfdrive/pipeline/time_math.h"
+#include "selfdrive/pipeline/freeze_watch.h"
+#include "selfdrive/pipeline/rhythm.h"
 #include "selfdrive/pipeline/types.h"
 
 namespace camwarp {
 
-// One source's counts and rhythm, shared by every group that reads it.
+// What is known of one source: its counts, rhythm, lag and picture. Every group that reads it shares this.
 class SourceLedger {
  public:
   SourceStats stats;
 
-  // Gives the next frame its serial number, from 1.
-  uint64_t admit(int64_t capture_ns, bool restarted) {
-    const int64_t interval_ns = restarted || serial_ == 0 ? 0 : distance_ns(capture_ns, capture_ns_);
-    // The shorter of two intervals, so that one lost frame does not double it.
-    period_ns_ = interval_ns_ == 0 ? interval_ns : std::min(interval_ns, interval_ns_);
-    interval_ns_ = interval_ns;
-    capture_ns_ = capture_ns;
-    counted_[++serial_ % counted_.size()] = 0;
-    return serial_;
-  }
+  // Counts a frame and its id. True if the source has restarted.
+  bool note(const Frame& frame);
+  // Whether a frame with this one's capture time has been admitted already.
+  bool repeats(const FrameInfo& frame) const;
+  // Gives the frame its serial number, from 1.
+  void admit(const FrameInfo& frame);
+  // For an admitted live frame: sets lag_ns() and `frame.info.frozen`.
+  void judge_live(Frame& frame, CaptureClock clock, const ClockOffsets& offsets, int64_t now_ns);
 
   uint64_t serial() const { return serial_; }
   // 0 until known.
-  int64_t period_ns() const { return period_ns_; }
+  int64_t period_ns() const { return captures_.period_ns(); }
+  // How old the latest frame already was when it was published. Never negative.
+  int64_t lag_ns() const { return lag_ns_; }
 
   void count_refused(Drop reason) { ++stats.drops[static_cast<size_t>(reason)]; }
-  void count_dropped(uint64_t serial, Drop reason) {
-    uint8_t& reasons = counted_[serial % counted_.size()];
-    const auto bit = static_cast<uint8_t>(1U << static_cast<unsigned>(reason));
-    if ((reasons & bit) == 0) count_refused(reason);
-    reasons |= bit;
-  }
+  void count_dropped(uint64_t serial, Drop reason);
 
  private:
-  static_assert(kDropNames.size() <= 8);
+  // The least that the stream has taken from capture to publication, which includes the offset between two clocks.
+  struct Best {
+    int64_t delay_ns;
+    int64_t publish_ns;
+  };
+
+  int64_t lag_behind_best_ns(int64_t capture_ns, int64_t publish_ns);
 
   uint64_t serial_ = 0;
-  int64_t capture_ns_ = 0;
-  int64_t interval_ns_ = 0;
-  int64_t period_ns_ = 0;
-  std::array<uint8_t, 64> counted_{};  // For each recent frame, the reasons for which it has been counted.
+  uint64_t admitted_id_ = 0;
+  Rhythm captures_;
+  std::optional<Best> best_;
+  int64_t lag_ns_ = 0;
+  FreezeWatch picture_;
+  std::array<uint8_t, 64> counted_{};  // For each recent frame, a bit for each reason for which it has been counted.
 };
 
 }  // namespace camwarp

@@ -22,6 +22,11 @@ constexpr int64_t distance_ns(int64_t a_ns, int64_t b_ns) {
   return static_cast<int64_t>(std::min<uint64_t>(distance, std::numeric_limits<int64_t>::max()));
 }
 
+// `a_ns` - `b_ns`.
+constexpr int64_t difference_ns(int64_t a_ns, int64_t b_ns) {
+  return a_ns < b_ns ? -distance_ns(a_ns, b_ns) : distance_ns(a_ns, b_ns);
+}
+
 constexpr int64_t ns_from_ms(double ms) { return static_cast<int64_t>(std::min(ms * kNsPerMs + 0.5, 1e18)); }
 
 }  // namespace camwarp

@@ -20,8 +20,10 @@ void lower_own_priority() {
 
 }  // namespace
 
-Worker::Worker(const char* thread_name, std::function<void()> job, std::function<void()> on_done)
-    : job_(std::move(job)), on_done_(std::move(on_done)), thread_([this, thread_name] { run(thread_name); }) {
+Worker::Worker(const char* thread_name, std::function<void()> job, std::function<void()> on_done, Priority priority)
+    : job_(std::move(job)),
+      on_done_(std::move(on_done)),
+      thread_([this, thread_name, priority] { run(thread_name, priority); }) {
   wait();
 }
 
@@ -39,9 +41,9 @@ void Worker::start() {
 
 std::exception_ptr Worker::take_error() { return std::exchange(error_, nullptr); }
 
-void Worker::run(const char* thread_name) {
+void Worker::run(const char* thread_name, Priority priority) {
   ::pthread_setname_np(::pthread_self(), thread_name);
-  lower_own_priority();
+  if (priority == Priority::kLow) lower_own_priority();
   state_.store(kIdle);
   state_.notify_all();
   for (;;) {

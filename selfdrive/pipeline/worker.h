@@ -7,12 +7,15 @@
 
 namespace camwarp {
 
-// A thread of low priority that runs one job each time it is asked. The owner's thread never takes a lock, so a
+// A thread that runs one job each time it is asked. The owner's thread never takes a lock, so a
 // starved worker cannot hold it up. What the job touches belongs to the worker while is_busy().
 class Worker {
  public:
+  enum class Priority { kLow, kInherited };
+
   // `on_done` is called on the worker's thread, once is_busy() has become false.
-  Worker(const char* thread_name, std::function<void()> job, std::function<void()> on_done = {});
+  Worker(const char* thread_name, std::function<void()> job, std::function<void()> on_done = {},
+         Priority priority = Priority::kLow);
   // Waits for the job.
   ~Worker();
 
@@ -27,12 +30,12 @@ class Worker {
  private:
   enum State : int { kIdle, kBusy, kStopping };
 
-  void run(const char* thread_name);
+  void run(const char* thread_name, Priority priority);
 
   std::function<void()> job_;
   std::function<void()> on_done_;
   std::exception_ptr error_;
-  std::atomic<State> state_ = kBusy;  // Until the thread has lowered its priority.
+  std::atomic<State> state_ = kBusy;  // Until the thread has set its priority.
   std::thread thread_;
 };
 

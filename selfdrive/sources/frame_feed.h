@@ -1,10 +1,8 @@
 #pragma once
 
-#include <memory>
 #include <optional>
 #include <span>
 
-#include "msgs/bus.h"
 #include "selfdrive/pipeline/types.h"
 
 namespace camwarp {
@@ -21,13 +19,12 @@ class FrameFeed {
 
   // These are as in FrameSubscriber.
   virtual std::span<const Calibration> new_calibrations() const { return {}; }
+  virtual std::optional<int64_t> take_promise() { return std::nullopt; }
   virtual void acknowledge(const FrameInfo& /*frame*/) {}
   virtual bool ended() const { return false; }
   virtual bool has_publisher() const = 0;
+  virtual bool has_new_publisher() const { return false; }
   virtual const StreamCounts& counts() const = 0;
 };
-
-// From the bus, or from VisionIPC where the source says so.
-std::unique_ptr<FrameFeed> make_feed(const Bus& bus, const RigSource& source);
 
 }  // namespace camwarp

@@ -149,7 +149,10 @@ def test_mistakes_are_named(daemon):
         ("calibrate --camera road --rpy-deg 0,1", "three numbers"),
         ("calibrate --camera road --rpy-deg 0,nan,0", "finite"),
         ("calibrate --camera road", "either --rpy-deg or --openpilot-rpy"),
-        ("serve --output img img --tcp 127.0.0.1:0", "named twice"),
+        ("serve --output img img --tcp 127.0.0.1:0 --no-keys", "named twice"),
+        ("serve --output img --tcp 127.0.0.1:0", "every user of this computer"),
+        ("calibrate --camera road --reset --rpy-deg 0,1,0", "takes no pose"),
+        ("calibrate --camera road --openpilot-rpy 0,3,0", "no picture"),
         ("serve --output img --tcp 127.0.0.1", "HOST:PORT"),
         ("status --bus rig.yaml", "not a directory"),
     ]:

@@ -4,6 +4,8 @@
 //   bus_peer publish BUS PERIOD_US SLOTS
 //   bus_peer read BUS     prints a line of counts ten times a second
 
+#include <nlohmann/json.hpp>
+
 #include <algorithm>
 #include <cstdio>
 #include <cstring>
@@ -47,11 +49,15 @@ namespace {
     if (boottime_ns() < report_ns) continue;
     report_ns = boottime_ns() + 100 * kNsPerMs;
     const StreamCounts& counts = subscriber.counts();
-    fmt::print(R"({{"good":{},"caught":{},"wrong":{},"most_age_ms":{},"restarts":{},"malformed":{},"bad_ring":{},)"
-               R"("dropped":{},"error":{}}})"
-               "\n",
-               good, caught, wrong, most_age_ns / kNsPerMs, counts.restarts, counts.malformed, counts.bad_ring,
-               counts.dropped(), json_string(counts.last_error));
+    fmt::print("{}\n", json_text({{"good", good},
+                                  {"caught", caught},
+                                  {"wrong", wrong},
+                                  {"most_age_ms", most_age_ns / kNsPerMs},
+                                  {"restarts", counts.restarts},
+                                  {"malformed", counts.malformed},
+                                  {"bad_ring", counts.bad_ring},
+                                  {"dropped", counts.dropped()},
+                                  {"error", counts.last_error}}));
     std::fflush(stdout);
   }
 }

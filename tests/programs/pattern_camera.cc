@@ -1,5 +1,7 @@
 // Publishes TestPattern frames, with faults on request. Cameras of one rate capture at the same instants.
 
+#include <unistd.h>
+
 #include <thread>
 
 #include "common/clock.h"
@@ -27,12 +29,14 @@ int run(int argc, char** argv) {
   flags.add("--frames", "N", &frames, "");
   flags.add("--lossless", "", &lossless, "Capture times count from 0, and nothing sleeps");
   flags.add("--still", "", &still, "Always the same picture");
-  flags.add("--fault", "NAME", &fault, "same_id, twice, time_back or incomplete");
+  flags.add("--fault", "NAME", &fault, "same_id, twice, time_back, incomplete or fork");
   if (!flags.parse(argc, argv)) return 0;
 
   const auto stride = static_cast<size_t>(width) + padding;
   const FrameLayout layout{.size = {width, height}, .planes = {{{0, stride}, {stride * height, stride}}}};
   FramePublisher publisher(Bus(bus), name, layout, {.slots = slots, .lossless = lossless});
+  while (fault == "fork" && !publisher.wait_for_daemon(Timeout(1000))) {
+  }
   const int64_t period_ns = rate > 0 ? kNsPerSecond / rate : 1;
   FrameInfo info;
   for (int64_t index = 0; index < frames; ++index) {
@@ -55,6 +59,9 @@ int run(int argc, char** argv) {
       std::copy_n(&line[row * kShiftPerRow % 256], width, pixels + row * stride);
     }
     publisher.publish(info);
+    // The child lives until its standard input closes.
+    if (char byte = 0; fault == "fork" && index == 5 && ::fork() == 0)
+      ::_exit(::read(STDIN_FILENO, &byte, 1) == 0 ? 0 : 1);
   }
   while (!publisher.finish(Timeout(1000))) {
   }

@@ -1,5 +1,7 @@
 // Prints a line of JSON for each tensor. `correct` is for outputs that copy one camera: nv12 with history [-1, 0].
 
+#include <nlohmann/json.hpp>
+
 #include <algorithm>
 #include <cstdio>
 
@@ -36,31 +38,40 @@ bool is_correct(const Tensor& tensor) {
 }
 
 // The valid mask as digits, and the camera and pixel that the output's pixel (4, 4) shows.
-std::string geometry_json(StatusSubscriber& daemon, const TensorInfo& info) {
+Json geometry_json(StatusSubscriber& daemon, const TensorInfo& info) {
   const RunningRig* running = daemon.wait_for_rig(Timeout(30'000));
-  if (running == nullptr || running->run_id != info.run_id) return "null";
+  if (running == nullptr || running->run_id != info.run_id) return {};
   const Rig rig = rig_of(*running);
   const TensorGeometry geometry(rig, info);
   std::string mask;
   for (const uint8_t valid : geometry.valid_mask()) mask += valid != 0 ? '1' : '0';
   const CameraPoint point = geometry.to_camera_pixels(std::vector<Vec2>{{4, 4}})[0].value();
-  return fmt::format(R"({{"mask":"{}","camera":"{}","pixel":{}}})", mask, rig.cameras[point.camera].name,
-                     json_array(point.pixel, json_number));
+  return {{"mask", mask}, {"camera", rig.cameras[point.camera].name}, {"pixel", point.pixel}};
 }
 
-void print(const Tensor& tensor, bool correct, uint64_t count, const std::string& geometry) {
+void print(const Tensor& tensor, bool correct, uint64_t count, const Json& geometry) {
   const TensorInfo& info = tensor.info;
-  const auto source_json = [&](const TensorSource& source) {
-    return fmt::format(R"({{"camera":"{}","history":{},"stream":{},"id":{},"capture_ns":{},"age_ns":{}}})",
-                       source.camera, source.history, source.stream_id, source.frame_id, source.capture_ns,
-                       info.publish_ns - source.publish_ns);
-  };
-  fmt::print(R"({{"count":{},"correct":{},"hash":{},"run":{},"stream":{},"set":{},"calibration":{},"missing":{},)"
-             R"("sources":{},"geometry":{}}})"
-             "\n",
-             count, correct, hash_bytes(tensor.bytes), info.run_id, info.stream_id, info.set_number,
-             info.calibrations[0].id, json_array(info.missing_cameras, json_string),
-             json_array(info.sources, source_json), geometry);
+  Json sources = Json::array();
+  for (const TensorSource& source : info.sources) {
+    sources.push_back({{"camera", source.camera},
+                       {"history", source.history},
+                       {"stream", source.stream_id},
+                       {"id", source.frame_id},
+                       {"capture_ns", source.capture_ns},
+                       {"end_ns", source.end_ns},
+                       {"age_ns", info.publish_ns - source.publish_ns}});
+  }
+  const Json line = {{"count", count},
+                     {"correct", correct},
+                     {"hash", hash_bytes(tensor.bytes)},
+                     {"run", info.run_id},
+                     {"stream", info.stream_id},
+                     {"set", info.set_number},
+                     {"calibration", info.calibrations[0].id},
+                     {"missing", info.missing_cameras},
+                     {"sources", sources},
+                     {"geometry", geometry}};
+  fmt::print("{}\n", json_text(line));
   std::fflush(stdout);
 }
 
@@ -85,7 +96,7 @@ int run(int argc, char** argv) {
     if (!subscriber.receive(tensor, Timeout(1000))) continue;
     const bool correct = is_correct(tensor);
     if (++count % sample == 0 || !correct) {
-      print(tensor, correct, count, daemon ? geometry_json(*daemon, tensor.info) : "null");
+      print(tensor, correct, count, daemon ? geometry_json(*daemon, tensor.info) : Json());
     }
   }
   return 0;

@@ -1,5 +1,6 @@
 #include "msgs/status.h"
 
+#include <nlohmann/json.hpp>
 #include <unistd.h>
 
 #include <algorithm>
@@ -20,7 +21,6 @@ using Row = std::vector<std::string>;
 
 double ms(int64_t ns) { return static_cast<double>(ns) / 1e6; }
 std::string age_text(int64_t ns) { return ns < 0 ? "-" : fmt::format("{:.0f}", ms(ns)); }
-std::string age_json(int64_t ns) { return ns < 0 ? "null" : json_number(ms(ns)); }
 
 std::array<double, 3> degrees(std::array<double, 3> angles_rad) {
   for (double& angle : angles_rad) angle *= 180 / std::numbers::pi;
@@ -70,12 +70,12 @@ std::string status_text(const Status& status) {
   text += status.backend_note.empty() ? "\n" : fmt::format(" ({})\n", printable(status.backend_note));
 
   std::vector<Row> cameras = {
-      {"CAMERA", "STATE", "SIZE", "FRAMES", "HZ", "AGE MS", "SKEW MS", "RESTARTS", "CALIBRATION", "DROPS"}};
+      {"CAMERA", "STATE", "SIZE", "FRAMES", "HZ", "AGE MS", "LAG MS", "SKEW MS", "RESTARTS", "CALIBRATION", "DROPS"}};
   for (const CameraStatus& camera : status.cameras) {
     cameras.push_back({camera.name, camera.state, fmt::format("{}x{}", camera.width, camera.height),
                        std::to_string(camera.frames), fmt::format("{:.1f}", camera.rate_hz), age_text(camera.age_ns),
-                       fmt::format("{:.1f}", ms(camera.skew_ns)), std::to_string(camera.restarts),
-                       calibration_text(camera), counts_text(camera.drops)});
+                       fmt::format("{:.0f}", ms(camera.lag_ns)), fmt::format("{:.1f}", ms(camera.skew_ns)),
+                       std::to_string(camera.restarts), calibration_text(camera), counts_text(camera.drops)});
   }
   std::vector<Row> outputs = {{"OUTPUT", "TENSORS", "HZ", "AGE MS", "LATENCY MS: P50", "P99", "MAX"}};
   for (const OutputStatus& output : status.outputs) {
@@ -93,48 +93,70 @@ std::string status_text(const Status& status) {
   for (const CameraStatus& camera : status.cameras) note("problem with camera " + camera.name, camera.problem);
   for (const OutputStatus& output : status.outputs) note("problem with output " + output.name, output.problem);
   for (const std::string& warning : status.warnings) note("warning", warning);
+  for (const CameraStatus& camera : status.cameras) {
+    if (const std::string ids = counts_text(camera.frame_ids); ids != "none") note("frame ids of " + camera.name, ids);
+  }
   if (const std::string rejected = counts_text(status.rejected); rejected != "none") note("rejected", rejected);
   return text + table(cameras) + table(outputs) + (notes.empty() ? "" : '\n' + notes);
 }
 
-std::string counts_json(const std::vector<Count>& counts) {
-  std::string json;
-  for (const auto& [reason, count] : counts)
-    json += fmt::format("{}{}:{}", json.empty() ? "" : ",", json_string(reason), count);
-  return '{' + json + '}';
+Json counts_json(const std::vector<Count>& counts) {
+  Json json = Json::object();
+  for (const auto& [reason, count] : counts) json[reason] = count;
+  return json;
 }
 
-std::string problem_json(const std::string& problem) { return problem.empty() ? "null" : json_string(problem); }
+Json problem_json(const std::string& problem) { return problem.empty() ? Json() : Json(problem); }
+Json age_json(int64_t ns) { return ns < 0 ? Json() : Json(ms(ns)); }
 
-std::string camera_json(const CameraStatus& camera) {
+Json camera_json(const CameraStatus& camera) {
   const Calibration& calibration = camera.calibration;
-  return fmt::format(
-      R"({{"name":{},"state":{},"problem":{},"size":[{},{}],"frames":{},"restarts":{},"rate_hz":{},"age_ms":{},)"
-      R"("skew_ms":{},"drops":{},"calibration":{{"state":{},"id":{},"rpy_deg":{},"position_m":{}}}}})",
-      json_string(camera.name), json_string(camera.state), problem_json(camera.problem), camera.width, camera.height,
-      camera.frames, camera.restarts, json_number(camera.rate_hz), age_json(camera.age_ns),
-      json_number(ms(camera.skew_ns)), counts_json(camera.drops), json_string(camera.calibration_state), calibration.id,
-      calibration.id != 0 ? json_array(degrees(calibration.rpy_rad), json_number) : "null",
-      calibration.position_m ? json_array(*calibration.position_m, json_number) : "null");
+  return {{"name", camera.name},
+          {"state", camera.state},
+          {"problem", problem_json(camera.problem)},
+          {"size", {camera.width, camera.height}},
+          {"frames", camera.frames},
+          {"restarts", camera.restarts},
+          {"rate_hz", camera.rate_hz},
+          {"age_ms", age_json(camera.age_ns)},
+          {"lag_ms", ms(camera.lag_ns)},
+          {"skew_ms", ms(camera.skew_ns)},
+          {"drops", counts_json(camera.drops)},
+          {"frame_ids", counts_json(camera.frame_ids)},
+          {"calibration",
+           {{"state", camera.calibration_state},
+            {"id", calibration.id},
+            {"rpy_deg", calibration.id != 0 ? Json(degrees(calibration.rpy_rad)) : Json()},
+            {"position_m", calibration.position_m ? Json(*calibration.position_m) : Json()}}}};
 }
 
-std::string output_json(const OutputStatus& output) {
-  return fmt::format(
-      R"({{"name":{},"problem":{},"tensors":{},"rate_hz":{},"age_ms":{},"latency_ms":{{"p50":{},"p99":{},"max":{}}}}})",
-      json_string(output.name), problem_json(output.problem), output.tensors, json_number(output.rate_hz),
-      age_json(output.age_ns), json_number(ms(output.latency_p50_ns)), json_number(ms(output.latency_p99_ns)),
-      json_number(ms(output.latency_max_ns)));
+Json output_json(const OutputStatus& output) {
+  return {
+      {"name", output.name},
+      {"problem", problem_json(output.problem)},
+      {"tensors", output.tensors},
+      {"rate_hz", output.rate_hz},
+      {"age_ms", age_json(output.age_ns)},
+      {"latency_ms",
+       {{"p50", ms(output.latency_p50_ns)}, {"p99", ms(output.latency_p99_ns)}, {"max", ms(output.latency_max_ns)}}}};
 }
 
 std::string status_json(const Status& status) {
-  return fmt::format(R"({{"healthy":{},"daemon":"running","version":{},"pid":{},"uptime_s":{},"backend":{},)"
-                     R"("backend_note":{},"problems":{},"warnings":{},"rejected":{},"cameras":{},"outputs":{}}})"
-                     "\n",
-                     status.healthy(), json_string(status.version), status.pid, json_number(ms(status.uptime_ns) / 1e3),
-                     json_string(status.backend), json_string(status.backend_note),
-                     json_array(status.problems, json_string), json_array(status.warnings, json_string),
-                     counts_json(status.rejected), json_array(status.cameras, camera_json),
-                     json_array(status.outputs, output_json));
+  Json json = {{"healthy", status.healthy()},
+               {"daemon", "running"},
+               {"version", status.version},
+               {"pid", status.pid},
+               {"uptime_s", ms(status.uptime_ns) / 1e3},
+               {"backend", status.backend},
+               {"backend_note", status.backend_note},
+               {"problems", status.problems},
+               {"warnings", status.warnings},
+               {"rejected", counts_json(status.rejected)},
+               {"cameras", Json::array()},
+               {"outputs", Json::array()}};
+  for (const CameraStatus& camera : status.cameras) json["cameras"].push_back(camera_json(camera));
+  for (const OutputStatus& output : status.outputs) json["outputs"].push_back(output_json(output));
+  return json_text(json) + '\n';
 }
 
 std::string silence_report(const Bus& bus, bool as_json) {
@@ -144,8 +166,9 @@ std::string silence_report(const Bus& bus, bool as_json) {
                                        : "no daemon is running on {}"),
                   bus.directory().string());
   if (!as_json) return problem + '\n';
-  return fmt::format("{{\"healthy\":false,\"daemon\":\"{}\",\"problems\":[{}]}}\n", present ? "silent" : "absent",
-                     json_string(problem));
+  return json_text(
+             {{"healthy", false}, {"daemon", present ? "silent" : "absent"}, {"problems", Json::array({problem})}}) +
+         '\n';
 }
 
 // The next status that is fresh. Null if none comes in time; for a daemon that is absent, that time is `absence_ns`.

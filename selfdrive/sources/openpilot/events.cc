@@ -34,7 +34,10 @@ Payload camera_state(Video camera, capnp::AnyPointer::Reader payload) {
 Payload encode_index(Video video, capnp::AnyPointer::Reader payload) {
   const auto message = payload.getAs<wire::EncodeIndex>();
   const uint64_t capture_ns = message.getTimestampSof() != 0 ? message.getTimestampSof() : message.getTimestampEof();
-  return EncodeIndex{video, message.getFrameId(), message.getSegmentNum(), message.getSegmentId(), time_ns(capture_ns)};
+  const uint64_t end_ns = message.getTimestampSof() != 0 ? message.getTimestampEof() : 0;
+  return EncodeIndex{
+      video,          message.getFrameId(), message.getSegmentNum(), message.getSegmentId(), time_ns(capture_ns),
+      time_ns(end_ns)};
 }
 
 Payload payload_of(wire::Event::Reader event) {

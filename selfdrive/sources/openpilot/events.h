@@ -39,6 +39,7 @@ struct EncodeIndex {
   int32_t segment = 0;
   uint32_t position = 0;   // In that segment's video.
   int64_t capture_ns = 0;  // Start of frame; end of frame where only that is logged; else 0.
+  int64_t end_ns = 0;      // End of frame, where both are logged; else 0.
 };
 
 struct Event {

@@ -137,7 +137,9 @@ class VisionFeed : public FrameFeed {
     connection_->trailers[notice.index] = buffer.trailer();
     last_stream_id_ = connection_->stream_id;
     ++counts_.delivered;
-    const int64_t capture_ns = notice.start_of_frame_ns != 0 ? notice.start_of_frame_ns : notice.end_of_frame_ns;
+    int64_t capture_ns = notice.start_of_frame_ns != 0 ? notice.start_of_frame_ns : notice.end_of_frame_ns;
+    // Only a server's frame 0 can have been captured at the time 0: any other gives none.
+    if (capture_ns == 0 && notice.frame_id != 0) capture_ns = notice_publish_ns_;
     return Frame{{.frame_id = notice.frame_id,
                   .capture_ns = capture_ns,
                   .end_ns = notice.end_of_frame_ns,

@@ -25,10 +25,10 @@ class Publisher:
         self.sequence = 0
         assert self.notices.poll(30_000)
 
-    def notice(self, layout=None, capture_ns=None, **fields):
+    def notice(self, layout=None, capture_ns=None, end_ns=0, **fields):
         self.sequence += 1
         layout = layout or {"width": 64, "height": 32}
-        frame = {"frameId": self.sequence, "captureNs": capture_ns or now_ns(), "layout": layout}
+        frame = {"frameId": self.sequence, "captureNs": capture_ns or now_ns(), "endNs": end_ns, "layout": layout}
         return SCHEMA.Message.new_message(frame=frame, streamId=5, sequence=self.sequence, **fields).to_bytes()
 
     def send(self, pixels=bytes(FRAME_BYTES), **fields):
@@ -54,24 +54,21 @@ class Publisher:
 
 
 class Reader:
-    """Takes the tensors of a uint8 output inline."""
+    """Takes the tensors of an output inline."""
 
     def __init__(self, world, output):
         self.socket = world.socket(zmq.SUB)
         self.socket.subscribe(b"")
         self.socket.connect(f"ipc://{world.bus}/tensor.{output}.inline")
 
+    def waiting(self, wait_ms=0):
+        """The tensors that have come. Each one's `array` has the bytes."""
+        while self.socket.poll(wait_ms):
+            with SCHEMA.Message.from_bytes(self.socket.recv()) as message:
+                tensor = message.tensor.to_dict(verbose=True)
+                tensor["array"] = np.frombuffer(bytes(message.data), tensor["dtype"]).reshape(tensor["shape"])
+            yield tensor
+
     def next(self, publish, condition=lambda tensor: True):
-        """Calls `publish` again and again, until a tensor meets the condition. Its `array` has the bytes."""
-
-        def arrived():
-            publish()
-            while self.socket.poll(10):
-                with SCHEMA.Message.from_bytes(self.socket.recv()) as message:
-                    tensor = message.tensor.to_dict(verbose=True)
-                    tensor["array"] = np.frombuffer(bytes(message.data), np.uint8).reshape(tensor["shape"])
-                if condition(tensor):
-                    return tensor
-            return None
-
-        return wait_until(arrived, "a tensor")
+        """Calls `publish` again and again, until a tensor meets the condition."""
+        return wait_until(lambda: publish() or next(filter(condition, self.waiting(10)), None), "a tensor")

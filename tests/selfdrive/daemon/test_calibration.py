@@ -3,6 +3,8 @@
 import math
 import os
 import resource
+import shutil
+from pathlib import Path
 
 import pytest
 
@@ -183,3 +185,30 @@ def test_a_disk_that_takes_no_more_costs_no_tensor_and_no_saved_file(world):
     assert consumer.next()[0]["calibration"] == 42
     stop(daemon)
     assert {path.name: path.read_text() for path in world.state.iterdir()} == {"a.calibration": saved}
+
+
+def test_a_file_saved_by_release_0_1_holds_until_a_reset(world):
+    fixture = Path(__file__).parent / "fixtures/release-0.1"
+    shutil.copytree(fixture, world.state)
+    daemon = start(world, (fixture / "rig.yaml").read_text())
+    camera = world.status()["a"]
+    assert camera["calibrationState"] == "saved"
+    assert list(camera["calibration"]["rpyRad"].values()) == pytest.approx([math.radians(d) for d in (0.5, 3, -2)])
+    assert camera["calibration"]["positionM"] == {"x": 1.5, "y": 0, "z": 1.25}
+
+    camwarp("calibrate", "--bus", world.bus, "--camera", "a", "--reset")
+    world.status(lambda status: status["a"]["calibrationState"] == "rig")
+    stop(daemon)
+    assert not (world.state / "a.calibration").exists()
+
+
+def test_one_on_the_bus_stays_tied_to_its_camera_through_a_crash(world):
+    daemon = world.daemon(posed_rig())
+    camwarp("calibrate", "--bus", world.bus, "--camera", "a", "--rpy-deg", "0,4,0")
+    end(daemon)
+    daemon = world.daemon(posed_rig(pitch_deg=1))
+    status = world.status()
+    assert status["a"]["calibrationState"] == "rig" and "set aside" in status["notes"]
+    end(daemon)
+    world.daemon(posed_rig())
+    assert world.status()["a"]["calibration"]["rpyRad"]["y"] == pytest.approx(math.radians(4))

@@ -10,6 +10,7 @@ import pytest
 
 from tests.conftest import wait_until
 from tests.selfdrive.daemon.harness import CAMERA, MAX_AGE_MS, copy_of, end, frozen, now_ns, rig_of, stop
+from tests.selfdrive.daemon.schema_peers import Reader
 
 
 @pytest.mark.parametrize("order", list(itertools.permutations(["camera", "daemon", "consumer"])), ids="-".join)
@@ -219,3 +220,32 @@ def test_one_long_hang_does_not_excuse_the_next(world):
     publish()
     status = world.status(lambda status: status["a"]["frames"] > frames and status["a"]["problem"])
     assert status["a"]["ageNs"] < 6e9
+
+
+def test_a_forked_child_holds_none_of_its_dead_parents_claims(world):
+    world.daemon(rig_of("a"))
+    consumer = world.consumer("a_copy")
+    parent = world.spawn("pattern_camera", "--bus", world.bus, "--name", "a", "--fault", "fork", stdin=subprocess.PIPE)
+    with parent.stdin:
+        stream = consumer.next(lambda tensor: tensor["newest"]["id"] > 10)[0]["newest"]["stream"]
+        assert world.camera("a").wait(30) == 2  # The child has not given up the parent's claim either.
+        end(parent)
+        world.camera("a")
+        consumer.next(lambda tensor: tensor["newest"]["stream"] != stream)
+        parent.stdin.write(b"x")
+        parent.stdin.flush()  # This would fail, were the child not alive.
+
+
+def test_out_of_descriptors_it_turns_newcomers_away_and_serves_the_rest(world):
+    daemon = world.daemon(rig_of("a"), preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (96, 96)))
+    consumer, camera = world.consumer("a_copy"), world.camera("a")
+    stream = consumer.next()[0]["newest"]["stream"]
+    crowd = [Reader(world, "a_copy") for _ in range(80)]
+    assert world.status(lambda status: "short of file descriptors" in status["notes"])["rejected"]["connections"] > 0
+    end(camera)
+    world.camera("a")
+    consumer.next(lambda tensor: tensor["newest"]["stream"] != stream, count=3)
+    for reader in crowd:
+        reader.socket.close()
+    world.consumer("a_copy").next()
+    stop(daemon)

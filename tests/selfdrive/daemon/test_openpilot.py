@@ -12,7 +12,7 @@ import pytest
 
 from tests.conftest import wait_until
 from tests.selfdrive.daemon import openpilot_peers
-from tests.selfdrive.daemon.harness import CAMERA, copy_of, end, stop
+from tests.selfdrive.daemon.harness import CAMERA, copy_of, end, now_ns, stop
 from tests.selfdrive.daemon.openpilot_peers import OldServer, Queue, calibration_event
 
 
@@ -120,6 +120,12 @@ def test_what_is_not_understood_is_refused_by_name(world, prefix, server, cause)
     assert cause in status["road"]["problem"] and status["road_copy"]["tensors"] == 0
 
 
+def after_a_whole_second(world):
+    """A status from when the daemon has looked at the queue many times more."""
+    due_ns = now_ns() + 1_000_000_000
+    return world.status(lambda status: status["publishNs"] > due_ns)
+
+
 def test_a_queue_that_is_cut_or_replaced_does_no_harm(world, prefix):
     server = OldServer(prefix)
     world.daemon(rig_of("road"))
@@ -127,9 +133,9 @@ def test_a_queue_that_is_cut_or_replaced_does_no_harm(world, prefix):
     wait_until(lambda: server.send() or consumer.tensors(), "tensors")
     path = f"/dev/shm/{prefix}/visionipc_camerad_0"
     server.queue.memory[8:16] = struct.pack("<Q", 0xFFFFFFF0)
-    time.sleep(0.05)
+    frames = after_a_whole_second(world)["road"]["frames"]
     os.truncate(path, 0)
-    time.sleep(0.05)
+    assert after_a_whole_second(world)["road"]["frames"] == frames
     os.unlink(path)
     server.queue, sent = Queue(path), server.sent
     wait_until(lambda: server.send() or consumer.tensors()[-1]["newest"]["id"] > sent, "tensors again")

@@ -140,3 +140,20 @@ def test_frames_allocate_nothing(world):
 def test_the_driving_rig_stays_under_25_mb():
     report = subprocess.check_output([BIN / "camwarp_latency", "--seconds", "1", "--history"], text=True)
     assert 1 < float(re.search(r"private memory +([\d.]+) MB", report)[1]) < 25
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(("case", "figure"), [("neighbour", "beside over alone"), ("six", "private memory")])
+def test_the_latency_benchmarks_other_cases_run(case, figure):
+    report = subprocess.check_output([BIN / "camwarp_latency", "--seconds", "1", "--case", case], text=True)
+    assert float(re.search(rf"{figure} +([\d.]+)", report)[1]) > 0
+
+
+@pytest.mark.parametrize("is_journal", [True, False])
+def test_log_lines_have_a_priority_only_where_standard_error_is_the_journal(tmp_path, is_journal):
+    with (tmp_path / "log").open("w") as log:
+        journal = os.stat(log.name if is_journal else tmp_path)
+        env = {**os.environ, "JOURNAL_STREAM": f"{journal.st_dev}:{journal.st_ino}"}
+        subprocess.run([BIN / "camwarpd", "--config", tmp_path / "absent.yaml", "--bus", tmp_path], stderr=log, env=env)
+    text = (tmp_path / "log").read_text()
+    assert "absent.yaml" in text and text.startswith("<3>") == is_journal

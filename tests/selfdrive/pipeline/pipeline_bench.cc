@@ -23,9 +23,10 @@ std::vector<uint64_t> Made::ids(int history) const {
   return found;
 }
 
-PipelineBench::PipelineBench(Rig rig, Kind kind, std::unique_ptr<Backend> backend) : kind_(kind) {
+PipelineBench::PipelineBench(Rig rig, Kind kind, std::unique_ptr<Backend> backend, int spare_cores) : kind_(kind) {
   for (const TensorInfo& tensor : describe_tensors(rig)) slots_.emplace_back(tensor.byte_count());
-  PipelineOptions options{.fall_back = [](const BackendError&) { return make_backend("reference"); }};
+  PipelineOptions options{.fall_back = [](const BackendError&) { return make_backend("reference"); },
+                          .spare_cores = spare_cores};
   if (kind != kOffline) options.wake = [this] { has_rung_ = true; };
   pipeline.emplace(std::move(rig), std::move(backend), *this, options);
 }

@@ -30,7 +30,7 @@ class PipelineBench : public TensorSink {
  public:
   enum Kind { kOffline, kLive, kLossless };
 
-  PipelineBench(Rig rig, Kind kind, std::unique_ptr<Backend> backend = make_backend("cpu"));
+  PipelineBench(Rig rig, Kind kind, std::unique_ptr<Backend> backend = make_backend("cpu"), int spare_cores = 0);
 
   // Every byte is `id`, or with `noisy` a function of id and place. Captured and published at `capture_ms`.
   Frame frame(uint64_t id, double capture_ms, size_t stride = kTestFrame.width);

@@ -1,7 +1,6 @@
-#include "selfdrive/sources/frame_feed.h"
+#include "selfdrive/sources/bus_feed.h"
 
 #include "msgs/frames.h"
-#include "selfdrive/sources/openpilot/vision_feed.h"
 
 namespace camwarp {
 namespace {
@@ -15,9 +14,11 @@ class BusFeed : public FrameFeed {
   std::optional<Frame> next(int64_t /*now_ns*/) override { return subscriber_.next(); }
 
   std::span<const Calibration> new_calibrations() const override { return subscriber_.new_calibrations(); }
+  std::optional<int64_t> take_promise() override { return subscriber_.take_promise(); }
   void acknowledge(const FrameInfo& frame) override { subscriber_.acknowledge(frame); }
   bool ended() const override { return subscriber_.ended(); }
   bool has_publisher() const override { return subscriber_.has_publisher(); }
+  bool has_new_publisher() const override { return subscriber_.has_new_publisher(); }
   const StreamCounts& counts() const override { return subscriber_.counts(); }
 
  private:
@@ -26,9 +27,8 @@ class BusFeed : public FrameFeed {
 
 }  // namespace
 
-std::unique_ptr<FrameFeed> make_feed(const Bus& bus, const RigSource& source) {
-  if (source.visionipc) return openpilot::make_vision_feed(*source.visionipc);
-  return std::make_unique<BusFeed>(bus, source.name);
+std::unique_ptr<FrameFeed> make_bus_feed(const Bus& bus, std::string_view name) {
+  return std::make_unique<BusFeed>(bus, name);
 }
 
 }  // namespace camwarp
