@@ -83,7 +83,7 @@ void relay_bare(const std::filesystem::path& folder, const Rig& rig, const std::
   const std::unique_ptr<Backend> backend = open_backend(rig, backend_name).backend;
   std::vector<std::unique_ptr<Plan>> plans;
   for (const WarpJob& job : warp_jobs(rig))
-    plans.push_back(backend->make_plan(job.map, {&kCameraLayout, 1}, job.format));
+    plans.push_back(backend->make_plan(job.reads, {&kCameraLayout, 1}, job.format));
   const size_t tensor_bytes = rig.outputs[0].format.frame_bytes();
   const Mapping tensors(tensor_bytes * kCameras * kSlots);
   BareSocket in(BareSocket::Role::kSubscribe, folder / "bare-frames");
