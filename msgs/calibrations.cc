@@ -16,7 +16,7 @@ namespace camwarp {
 namespace {
 
 constexpr size_t kMaxCalibrationBytes = 4096;
-constexpr int kMostReadAtOnce = 64;
+constexpr int kMostCalibrationsAtOnce = 64;
 constexpr int kFlushMs = 1000;
 constexpr int64_t kScanIntervalNs = 500 * kNsPerMs;
 // The daemon's "stream id" once the fingerprints in the .kept files are its own.
@@ -208,11 +208,11 @@ struct CalibrationSubscriber::Impl {
   }
 
   const Calibration* next_from_socket() {
-    while (++read_in_a_row <= kMostReadAtOnce) {
+    while (++read_in_a_row <= kMostCalibrationsAtOnce) {
       const std::optional<Bytes> bytes = socket.receive();
       if (!bytes) {
         // A flood may have overflowed its sender's queue, and its last word is then only in the file.
-        if (std::exchange(read_since_empty, 0) > kMostReadAtOnce) next_scan_ns = 0;
+        if (std::exchange(read_since_empty, 0) > kMostCalibrationsAtOnce) next_scan_ns = 0;
         break;
       }
       ++read_since_empty;

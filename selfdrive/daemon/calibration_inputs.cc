@@ -9,8 +9,9 @@ namespace {
 
 using Origin = CalibrationStore::Origin;
 
-constexpr int64_t kWarningNs = 10 * kNsPerSecond;
+constexpr int64_t kRejectionWarningNs = 10 * kNsPerSecond;
 constexpr int64_t kKeepIntervalNs = 100 * kNsPerMs;
+constexpr int64_t kKeepRetryNs = 10 * kNsPerSecond;
 
 }  // namespace
 
@@ -131,7 +132,7 @@ void CalibrationInputs::on_in_use(const Calibration& calibration) {
 void CalibrationInputs::keep_if_due(int64_t now_ns) {
   if (now_ns < next_keep_ns_ || !subscriber_.has_unwritten()) return;
   write_kept();
-  next_keep_ns_ = now_ns + (keep_warning_.empty() ? kKeepIntervalNs : kWarningNs);
+  next_keep_ns_ = now_ns + (keep_warning_.empty() ? kKeepIntervalNs : kKeepRetryNs);
 }
 
 void CalibrationInputs::write_kept() {
@@ -152,7 +153,7 @@ void CalibrationInputs::report(int64_t now_ns, Status& status) {
   for (CameraStatus& camera : status.cameras) camera.calibration_state = store_.state_of(camera.name);
   store_.add_warnings(status.warnings);
   if (!keep_warning_.empty()) status.warnings.push_back(keep_warning_);
-  if (std::exchange(reported_, rejected_) != rejected_) warning_ends_ns_ = now_ns + kWarningNs;
+  if (std::exchange(reported_, rejected_) != rejected_) warning_ends_ns_ = now_ns + kRejectionWarningNs;
   status.rejected.push_back({"calibrations", rejected_});
   if (now_ns < warning_ends_ns_) status.warnings.push_back("a calibration was rejected: " + last_error_);
 }

@@ -8,7 +8,7 @@
 namespace camwarp {
 namespace {
 
-constexpr int64_t kWarningNs = 10 * kNsPerSecond;
+constexpr int64_t kCameraWarningNs = 10 * kNsPerSecond;
 // Nothing on one host should lose a frame's notice, so less of it is a problem than of other drops.
 constexpr uint64_t kFramesPerTolerableLoss = 4;
 
@@ -199,7 +199,7 @@ void Health::warn_of_source(int source, int64_t now_ns) {
   const SourceStats &now = pipeline_.stats(source), &before = sources_before_[source].pipeline;
   const Inputs::Input& input = inputs_[source];
   const auto warn = [&](std::string_view what) {
-    warnings_until_ns_[fmt::format("camera \"{}\": {}", input.source.name, what)] = now_ns + kWarningNs;
+    warnings_until_ns_[fmt::format("camera \"{}\": {}", input.source.name, what)] = now_ns + kCameraWarningNs;
   };
   if (now.ids_skipped > before.ids_skipped) warn("its frame ids skip, so frames are lost before they are published");
   if (now.ids_repeated > before.ids_repeated) warn("its frame id stands still while its capture time goes on");
@@ -234,7 +234,11 @@ OutputStatus Health::judge_output(size_t index, int64_t now_ns, const std::vecto
     for (const std::string& camera : record.missing_cameras) {
       status.problem += fmt::format("{} \"{}\"", status.problem.empty() ? "made without" : ",", camera);
     }
-    if (!status.problem.empty() || !is_out_of_step(output.sources)) return status;
+    if (!status.problem.empty()) return status;
+    if (!is_out_of_step(output.sources)) {
+      if (loses_history(index)) status.problem = "its history is absent: too many frames are lost or passed over";
+      return status;
+    }
   }
   const auto faulty = std::ranges::find_if(output.sources, [&](int s) { return !sources[s].problem.empty(); });
   if (faulty != output.sources.end()) {
@@ -256,6 +260,19 @@ bool Health::is_out_of_step(const std::vector<int>& sources) const {
            const SourceStats &now = pipeline_.stats(source), &before = sources_before_[source].pipeline;
            const uint64_t unpaired = now.dropped(Drop::kUnpaired) - before.dropped(Drop::kUnpaired);
            return unpaired > 0 && 2 * unpaired >= now.frames - before.frames;
+         });
+}
+
+// History that is only filling up, or that one gap has cost, is no problem.
+bool Health::loses_history(size_t index) const {
+  const Outputs::Output& output = outputs_.all()[index];
+  const uint64_t tensors = output.record.tensors - tensors_before_[index];
+  return output.record.oldest_entry > output.oldest_entry && std::ranges::all_of(output.sources, [&](int source) {
+           const SourceStats& now = pipeline_.stats(source);
+           const SourceTotals& before = sources_before_[source];
+           const uint64_t captured = frames_seen(now, inputs_[source].feed->counts()) + now.ids_skipped -
+                                     frames_seen(before.pipeline, before.feed) - before.pipeline.ids_skipped;
+           return 3 * tensors < 2 * captured;
          });
 }
 

@@ -40,6 +40,7 @@ class Health {
   std::string why_dropped(int source, const SourceTotals& now) const;
   OutputStatus judge_output(size_t index, int64_t now_ns, const std::vector<CameraStatus>& sources) const;
   bool is_out_of_step(const std::vector<int>& sources) const;
+  bool loses_history(size_t index) const;
   int64_t silence_limit_ns(int source) const;
   double rate_hz(uint64_t count, int64_t now_ns) const;
   void take_totals(int64_t now_ns);

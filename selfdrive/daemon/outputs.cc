@@ -14,6 +14,11 @@ Outputs::Outputs(const Rig& rig, uint64_t run_id, const Surroundings& surroundin
       run_id_(run_id),
       on_calibration_(std::move(on_calibration)) {
   for (const TensorInfo& tensor : describe_tensors(rig)) outputs_.push_back({tensor.output, tensor.byte_count()});
+  for (size_t index = 0; index < rig.outputs.size(); ++index) {
+    if (const std::vector<int>& history = rig.outputs[index].history; !history.empty()) {
+      outputs_[index].oldest_entry = std::ranges::min(history);
+    }
+  }
   for (const GroupShape& group : group_shapes(rig)) {
     for (const int tensor : group.tensors) outputs_[tensor].sources = group.sources;
   }
@@ -87,8 +92,12 @@ std::span<const uint8_t> Outputs::earlier(int tensor, int age) const {
 
 void Outputs::count(Output& output, const TensorInfo& info, int64_t publish_ns) {
   int64_t frame_publish_ns = 0;
-  for (const TensorSource& source : info.sources) frame_publish_ns = std::max(frame_publish_ns, source.publish_ns);
   Record& record = output.record;
+  record.oldest_entry = 0;
+  for (const TensorSource& source : info.sources) {
+    frame_publish_ns = std::max(frame_publish_ns, source.publish_ns);
+    record.oldest_entry = std::min<int>(record.oldest_entry, source.history);
+  }
   record.latencies_ns[record.tensors++ % kLatencyWindow] =
       info.sources.empty() ? 0 : distance_ns(publish_ns, frame_publish_ns);
   record.publish_ns = publish_ns;

@@ -20,12 +20,14 @@ class Outputs : public TensorSink {
     int64_t publish_ns = 0;
     std::array<int64_t, kLatencyWindow> latencies_ns{};  // Of the latest tensors, in no order.
     std::vector<std::string> missing_cameras;            // From the latest.
+    int oldest_entry = 0;                                // Of the history that the latest had.
   };
 
   struct Output {
     std::string name;
     size_t bytes = 0;
     std::vector<int> sources;  // Of its whole set.
+    int oldest_entry = 0;      // Of a picture's history, as in the rig.
     std::shared_ptr<TensorPublisher> publisher;
 
     Record record;

@@ -12,9 +12,10 @@ namespace camwarp {
 // The usual time between events. It is the median of the latest intervals, so a few gaps or bursts leave it alone.
 class Rhythm {
  public:
-  void beat(int64_t time_ns) {
+  // `events` counts this one, and any that are known to have been missed since the last.
+  void beat(int64_t time_ns, uint64_t events = 1) {
     if (beats_ > 0) {
-      intervals_ns_[(beats_ - 1) % kWindow] = distance_ns(time_ns, last_ns_);
+      intervals_ns_[(beats_ - 1) % kWindow] = static_cast<int64_t>(distance_ns(time_ns, last_ns_) / events);
       const auto count = static_cast<ptrdiff_t>(std::min(beats_, kWindow));
       auto sorted_ns = intervals_ns_;
       std::nth_element(sorted_ns.begin(), sorted_ns.begin() + (count - 1) / 2, sorted_ns.begin() + count);

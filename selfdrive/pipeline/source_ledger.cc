@@ -34,6 +34,7 @@ bool SourceLedger::note(const Frame& frame) {
     if (step.kind != IdStep::Kind::kBack) {
       // Those that were published and never got here are counted as what became of them.
       const uint64_t published = info.sequence > last.sequence ? info.sequence - last.sequence : 1;
+      ids_count_frames_ |= step.frames == 1 || step.frames == published;
       stats.ids_skipped += step.frames - std::min(step.frames, published);
       stats.ids_repeated += step.kind == IdStep::Kind::kRepeated ? 1 : 0;
       stats.ids_wrapped += step.kind == IdStep::Kind::kWrapped ? 1 : 0;
@@ -42,6 +43,7 @@ bool SourceLedger::note(const Frame& frame) {
   }
   ++stats.restarts;
   captures_ = {};
+  ids_count_frames_ = false;
   if (is_new_clock) best_.reset();
   if (info.stream_id != last.stream_id) picture_ = {};
   return true;
@@ -53,7 +55,8 @@ bool SourceLedger::repeats(const FrameInfo& frame) const {
 }
 
 void SourceLedger::admit(const FrameInfo& frame) {
-  captures_.beat(frame.capture_ns);
+  const uint64_t frames = ids_count_frames_ ? id_step(admitted_id_, frame.frame_id).frames : 1;
+  captures_.beat(frame.capture_ns, std::max<uint64_t>(frames, 1));
   admitted_id_ = frame.frame_id;
   stats.lag_ns = lag_ns_ = 0;
   counted_[++serial_ % counted_.size()] = 0;

@@ -25,7 +25,7 @@ class SourceLedger {
   void judge_live(Frame& frame, CaptureClock clock, const ClockOffsets& offsets, int64_t now_ns);
 
   uint64_t serial() const { return serial_; }
-  // 0 until known.
+  // The camera's own, however many of its frames are lost. 0 until known.
   int64_t period_ns() const { return captures_.period_ns(); }
   // How old the latest frame already was when it was published. Never negative.
   int64_t lag_ns() const { return lag_ns_; }
@@ -44,6 +44,7 @@ class SourceLedger {
 
   uint64_t serial_ = 0;
   uint64_t admitted_id_ = 0;
+  bool ids_count_frames_ = false;  // Unlike ids that are times, or that step by a fixed number.
   Rhythm captures_;
   std::optional<Best> best_;
   int64_t lag_ns_ = 0;

@@ -50,15 +50,15 @@ void check_with_daemon(const StatusSubscriber& daemon, Calibration calibration, 
   if (!is_reset) check_pose(rig, calibration, in_use);
 }
 
-constexpr const char* kSummary = "Send a camera's pose to the daemon";
+constexpr const char* kCalibrateSummary = "Send a camera's pose to the daemon";
 
-int run(int argc, char** argv) {
+int run_calibrate(int argc, char** argv) {
   std::string bus_directory;
   std::vector<std::string> cameras;
   std::vector<double> rpy_deg, openpilot_rpy, position_m;
   std::optional<int64_t> from_capture_ns;
   bool reset = false;
-  Flags flags("camwarp calibrate", kSummary);
+  Flags flags("camwarp calibrate", kCalibrateSummary);
   flags.add("--bus", "DIR", &bus_directory, kBusHelp);
   flags.add("--camera", "NAME", &cameras, "The camera, or several that share the pose", Flags::Need::kRequired);
   flags.add("--rpy-deg", "R,P,Y", &rpy_deg, "Roll, pitch (positive looks down) and yaw (positive looks left)");
@@ -107,7 +107,7 @@ int run(int argc, char** argv) {
   return 0;
 }
 
-const Command kCommand("calibrate", kSummary, run);
+const Command kCalibrate("calibrate", kCalibrateSummary, run_calibrate);
 
 }  // namespace
 }  // namespace camwarp

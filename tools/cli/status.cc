@@ -182,12 +182,12 @@ const Status* next_status(const Bus& bus, StatusSubscriber& daemon, int64_t abse
   return nullptr;
 }
 
-constexpr const char* kSummary = "Show a running daemon's health; the exit status is 1 unless it is healthy";
+constexpr const char* kStatusSummary = "Show a running daemon's health; the exit status is 1 unless it is healthy";
 
-int run(int argc, char** argv) {
+int run_status(int argc, char** argv) {
   std::string bus_directory;
   bool watch = false, as_json = false;
-  Flags flags("camwarp status", kSummary);
+  Flags flags("camwarp status", kStatusSummary);
   flags.add("--bus", "DIR", &bus_directory, kBusHelp);
   flags.add("--watch", "", &watch, "Show each new status, until Ctrl-C");
   flags.add("--json", "", &as_json, "One JSON object on a line for each status");
@@ -210,7 +210,7 @@ int run(int argc, char** argv) {
   return healthy ? 0 : 1;
 }
 
-const Command kCommand("status", kSummary, run);
+const Command kStatus("status", kStatusSummary, run_status);
 
 }  // namespace
 }  // namespace camwarp

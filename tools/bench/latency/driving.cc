@@ -43,9 +43,9 @@ Mapping shared_memory(size_t bytes) {
   return {fd.get(), bytes, Mapping::Access::kReadWrite};
 }
 
-class Cameras {
+class DrivingCameras {
  public:
-  Cameras(const std::filesystem::path& folder, const Rig& rig, std::span<uint8_t> bare_frames)
+  DrivingCameras(const std::filesystem::path& folder, const Rig& rig, std::span<uint8_t> bare_frames)
       : bare_frames_(bare_frames), bare_(BareSocket::Role::kPublish, folder / "bare-frames") {
     for (const RigSource& source : rig.sources) {
       publishers_.emplace_back(Bus(folder), source.name, kCameraLayout, FramePublisherOptions{.slots = kSlots});
@@ -95,7 +95,7 @@ void measure_driving(const Options& options) {
   Child calibrator([&] { send_calibrations(folder, rig, board); });
   Child bare_relay([&] { relay_bare(folder, rig, options.backend, bare_frames.bytes(), board); });
   Child bare_consumer([&] { consume_bare(folder, board); });
-  Cameras cameras(folder, rig, bare_frames.bytes());
+  DrivingCameras cameras(folder, rig, bare_frames.bytes());
   const auto wait_for_first = [&](Case which, Child& worker) {
     for (uint64_t number = cameras.published_ns.size();; cameras.publish(which)) {
       if (worker.has_ended()) throw std::runtime_error("a process of the benchmark has ended");
