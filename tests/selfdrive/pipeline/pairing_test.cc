@@ -9,7 +9,6 @@ namespace {
 
 using Ids = std::vector<uint64_t>;
 using Names = std::vector<std::string>;
-constexpr int kA = 0, kB = 1, kC = 2;
 
 const std::string kSet = R"(
 outputs:

@@ -16,6 +16,7 @@ inline constexpr Size kTestFrame = {32, 16};
 
 // Cameras a, b and c of kTestFrame, looking left, ahead and right; then `rest`.
 Rig test_rig(const std::string& rest);
+inline constexpr int kA = 0, kB = 1, kC = 2;
 
 struct Made {
   TensorInfo info;

@@ -12,7 +12,6 @@ namespace camwarp {
 namespace {
 
 using Ids = std::vector<uint64_t>;
-constexpr int kA = 0, kB = 1, kC = 2;
 
 const std::string kWithHistory = R"(
 outputs:
@@ -54,14 +53,26 @@ TEST(History, CountsProcessedFramesAndStartsAsZerosAtAnyPace) {
   for (const auto kind : {PipelineBench::kOffline, PipelineBench::kLive, PipelineBench::kLossless}) {
     PipelineBench bench(test_rig(kWithHistory), kind);
     std::vector<Ids> got;
-    for (const int id : {1, 2, 3, 7, 8}) {
+    for (const int id : {1, 2, 3, 6, 7, 11, 12, 13}) {
       bench.give(kA, id, 50 * id);
       got.push_back(entries(bench));
     }
-    EXPECT_EQ(got, (std::vector<Ids>{{0, 1}, {0, 2}, {1, 3}, {2, 7}, {3, 8}}));
+    // An entry two frames back may be four periods old.
+    EXPECT_EQ(got, (std::vector<Ids>{{0, 1}, {0, 2}, {1, 3}, {2, 6}, {3, 7}, {0, 11}, {0, 12}, {11, 13}}));
     EXPECT_EQ(bench.all[1].ids(-2), Ids{});
     EXPECT_EQ(bench.all[4].ids(-2), Ids{3});
   }
+}
+
+TEST(History, KeepsTheCamerasPeriodThroughLastingLossButNotWhereIdsAlwaysStepSo) {
+  PipelineBench losing(test_rig(kWithHistory), PipelineBench::kLive);
+  PipelineBench thinned(test_rig(kWithHistory), PipelineBench::kLive);
+  losing.give(kA, 4, 200);
+  for (int id = 5; id <= 200; id += 5) {
+    for (PipelineBench* bench : {&losing, &thinned}) bench->give(kA, id, 50 * id);
+  }
+  EXPECT_EQ(entries(losing), (Ids{0, 200}));
+  EXPECT_EQ(entries(thinned), (Ids{190, 200}));
 }
 
 TEST(History, IsClearedByARestartOrALongGap) {
@@ -73,8 +84,8 @@ TEST(History, IsClearedByARestartOrALongGap) {
     uint64_t older;
   };
   for (const Case& c :
-       {Case{"next frame", 14, 250, 0, 12}, Case{"same id", 13, 250, 0, 12}, Case{"gap at the limit", 14, 1200, 0, 12},
-        Case{"long gap", 14, 1201, 0, 0}, Case{"new stream", 14, 250, 9, 0}, Case{"id back", 1, 250, 0, 0},
+       {Case{"next frame", 14, 250, 0, 12}, Case{"same id", 13, 250, 0, 12}, Case{"late at the limit", 14, 350, 0, 12},
+        Case{"too late", 14, 351, 0, 0}, Case{"new stream", 14, 250, 9, 0}, Case{"id back", 1, 250, 0, 0},
         Case{"time back", 14, 199, 0, 0}}) {
     PipelineBench bench(test_rig(kWithHistory), PipelineBench::kLive);
     for (int id = 10; id <= 13; ++id) bench.give(kA, id, 50 * (id - 9));
@@ -102,9 +113,14 @@ TEST(History, NeverTakesInAFrameThatIsTornOrGoesStaleDuringTheWarp) {
   EXPECT_EQ(bench.all.size(), 3U);
   EXPECT_EQ((Ids{bench.dropped(kA, Drop::kTorn), bench.dropped(kA, Drop::kStale)}), (Ids{1, 1}));
 
-  bench.give(kA, 6, 500);
+  const auto give_late = [&](int id) {
+    Frame frame = bench.frame(id, 50 * id);
+    frame.info.publish_ns = bench.now_ns;
+    bench.give(kA, frame);
+  };
+  give_late(6);
   EXPECT_EQ(entries(bench), (Ids{2, 6}));
-  bench.give(kA, 7, 550);
+  give_late(7);
   EXPECT_EQ(entries(bench), (Ids{3, 7}));
 }
 
