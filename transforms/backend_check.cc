@@ -4,11 +4,13 @@
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
 #include <csignal>
 #include <cstring>
+#include <functional>
 #include <random>
 
 #include "common/error.h"
@@ -19,8 +21,9 @@ namespace camwarp {
 namespace {
 
 constexpr int kTimedRuns = 9;
-// A first compilation on a small board takes many seconds.
-constexpr int kChildSilenceMs = 60'000;
+// For one step of the child's: opening a device, or making a plan. A small board takes many seconds to compile a
+// program, and the first launch may then take a minute.
+constexpr std::chrono::seconds kChildSilence(120);
 
 // Jobs with their input and the right answers. Every camera reads the one buffer of noise.
 class Trial {
@@ -35,12 +38,13 @@ class Trial {
     }
   }
 
-  BackendReport run(Backend& backend) {
+  BackendReport run(Backend& backend, const std::function<void()>& on_progress = [] {}) {
     BackendReport report{backend.name(), backend.description()};
     try {
       std::vector<std::unique_ptr<Plan>> plans;
       std::vector<std::vector<uint8_t>> tensors;
       for (const WarpJob& job : jobs_) {
+        on_progress();
         plans.push_back(
             backend.make_plan(job.map.luma.camera.empty() ? job.reads : Reads(job.map), job.layouts, job.format));
         tensors.emplace_back(job.format.frame_bytes());
@@ -101,12 +105,20 @@ class Trial {
   std::vector<std::vector<uint8_t>> expected_;
 };
 
-// A report as it crosses the pipe, in one write.
+// A report as it crosses the pipe, in one write. One without a name only says that the child is making progress.
 struct PipedReport {
   std::array<char, 32> name{};
   std::array<char, 512> description{}, failure{};
   double warp_us = 0;
 };
+
+void send(int pipe, const BackendReport& report) {
+  PipedReport piped{.warp_us = report.warp_us};
+  report.name.copy(piped.name.data(), piped.name.size() - 1);
+  report.description.copy(piped.description.data(), piped.description.size() - 1);
+  report.failure.copy(piped.failure.data(), piped.failure.size() - 1);
+  if (TEMP_FAILURE_RETRY(::write(pipe, &piped, sizeof(piped))) != sizeof(piped)) ::_exit(1);
+}
 
 [[noreturn]] void try_opencl_devices(Trial& trial, const BackendOptions& options, int pipe) {
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -114,20 +126,27 @@ struct PipedReport {
     for (const std::string& name : opencl_backend_names()) {
       BackendReport report{name};
       try {
-        report = trial.run(*make_backend(name, options));
+        report = trial.run(*make_backend(name, options), [pipe] { send(pipe, {}); });
       } catch (const std::exception& error) {
         report.failure = error.what();
       }
-      PipedReport piped{.warp_us = report.warp_us};
-      report.name.copy(piped.name.data(), piped.name.size() - 1);
-      report.description.copy(piped.description.data(), piped.description.size() - 1);
-      report.failure.copy(piped.failure.data(), piped.failure.size() - 1);
-      if (::write(pipe, &piped, sizeof(piped)) != sizeof(piped)) ::_exit(1);
+      send(pipe, report);
     }
   } catch (const std::exception&) {
     ::_exit(1);
   }
   ::_exit(0);
+}
+
+// A signal that the program handles neither ends the wait nor lengthens it.
+bool answers_in_time(int pipe) {
+  const auto deadline = std::chrono::steady_clock::now() + kChildSilence;
+  pollfd waiting{.fd = pipe, .events = POLLIN};
+  const auto left_ms = [&] {
+    const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - std::chrono::steady_clock::now());
+    return std::max(static_cast<int>(left.count()), 0);
+  };
+  return TEMP_FAILURE_RETRY(::poll(&waiting, 1, left_ms())) > 0;
 }
 
 void add_opencl_reports(Trial& trial, const BackendOptions& options, std::vector<BackendReport>& reports) {
@@ -140,17 +159,19 @@ void add_opencl_reports(Trial& trial, const BackendOptions& options, std::vector
   if (child == 0) try_opencl_devices(trial, options, to_parent.get());
   to_parent = {};
 
-  pollfd waiting{.fd = from_child.get(), .events = POLLIN};
   PipedReport piped;
-  int ready = 0;
-  while ((ready = ::poll(&waiting, 1, kChildSilenceMs)) > 0 &&
-         ::read(waiting.fd, &piped, sizeof(piped)) == sizeof(piped)) {
+  bool answers = false;
+  while ((answers = answers_in_time(from_child.get())) &&
+         TEMP_FAILURE_RETRY(::read(from_child.get(), &piped, sizeof(piped))) == sizeof(piped)) {
+    if (piped.name[0] == '\0') continue;
     reports.push_back({piped.name.data(), piped.description.data(), piped.failure.data(), piped.warp_us});
   }
-  if (ready <= 0) ::kill(child, SIGKILL);
+  if (!answers) ::kill(child, SIGKILL);
   int status = 0;
-  ::waitpid(child, &status, 0);
-  if (status != 0) reports.push_back({"opencl", "", ready <= 0 ? "the driver did not answer" : "the driver crashed"});
+  TEMP_FAILURE_RETRY(::waitpid(child, &status, 0));
+  if (status != 0 || !answers) {
+    reports.push_back({"opencl", "", answers ? "the driver crashed" : "the driver did not answer"});
+  }
 }
 
 }  // namespace

@@ -8,6 +8,10 @@
 
 namespace [[gnu::visibility("default")]] camwarp {
 
+// The daemon's BackendOptions::timeout_ms. A wait with a limit costs more than one without, so whatever predicts the
+// daemon's speed waits as it does.
+inline constexpr int kDeviceTimeoutMs = 2000;
+
 // One output as it will really run.
 struct WarpJob {
   Reads reads;

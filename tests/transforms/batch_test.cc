@@ -71,9 +71,10 @@ TEST(Batch, ImagesAndFramesGiveTheSameLumaOnEachBackend) {
        {Sampling{Interpolation::kBilinear, Border::kConstant}, Sampling{Interpolation::kArea, Border::kReflect}}) {
     Bytes expected(6 * to.area()), found(expected.size());
     warp_images<uint8_t>(std::span(images).first(3 * from.area()), {3, from}, matrices, to, sampling, 9, expected);
-    std::array<Map, 2> maps;
+    std::array<Reads, 2> maps;
     for (size_t t = 0; t < maps.size(); ++t) {
-      make_map({&camera, 1}, {.type = ViewType::kMatrix, .camera_from_output = matrices[t]}, sampling, format, maps[t]);
+      make_reads({&camera, 1}, {&layout.format, 1}, {.type = ViewType::kMatrix, .camera_from_output = matrices[t]},
+                 sampling, format, maps[t]);
     }
     for (const char* name : {"reference", "cpu"}) {
       warp_frames(*make_backend(name), frames, layout, maps, format, found);

@@ -1,4 +1,4 @@
-"""The driving case from Python, beside C++ and OpenCV: one thread, cold frames, ratios from one run.
+"""The driving case and the exact resizes from Python, beside their peers: one thread, cold frames, ratios from one run.
 
 Build `scons python bench` first, and run it with PYTHONPATH=build/python.
 """
@@ -11,13 +11,15 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import cv2
+import cykooz_resizer as fir
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 import camwarp
 
@@ -39,12 +41,24 @@ outputs:
 sets:
   driving: {outputs: [img, big_img]}
 """.replace("RPY", str(RPY_CALIB))
+PHOTO, RESIZED = (1600, 900), (704, 396)
+RESIZE_RIG = """
+cameras:
+  photo: {size: [1600, 900], format: rgb}
+outputs:
+  small: {camera: photo, size: [704, 396], view: {type: resize, fit: stretch}, interpolation: FILTER, layout: rgb_hwc}
+"""
+
+
+def small_pages(size: int) -> mmap.mmap:
+    memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+    memory.madvise(mmap.MADV_NOHUGEPAGE)  # Camera buffers come in small pages.
+    return memory
 
 
 def cold_pairs() -> list[Frames]:
     """Smooth pictures, so that methods which round differently still agree."""
-    memory = mmap.mmap(-1, FRAME_MEMORY_BYTES, mmap.MAP_PRIVATE)
-    memory.madvise(mmap.MADV_NOHUGEPAGE)  # Camera buffers come in small pages.
+    memory = small_pages(FRAME_MEMORY_BYTES)
     rows, columns = np.mgrid[: HEIGHT * 3 // 2, :STRIDE]
     picture = (88 + abs((columns // 4 + rows // 3 + 30 * (columns % 2) * (rows >= HEIGHT)) % 160 - 80)).astype(np.uint8)
     count = FRAME_MEMORY_BYTES // picture.size // 2
@@ -99,10 +113,10 @@ def resampler(x: NDArray[Any], y: NDArray[Any], how: str) -> Callable[[Any, Any]
     return lambda source, out: cv2.remap(source, first, second, cv2.INTER_LINEAR, out, cv2.BORDER_REPLICATE)
 
 
-def time_us(method: Method, pairs: "itertools.cycle[Frames]") -> float:
-    method(next(pairs))
+def time_us(method: Callable[[Any], object], inputs: Iterator[Any]) -> float:
+    method(next(inputs))
     start = time.thread_time()
-    for count, frames in enumerate(pairs, 1):
+    for count, frames in enumerate(inputs, 1):
         method(frames)
         # Reading this clock is a system call, so it is done rarely.
         if count % 16 == 0 and (elapsed_s := time.thread_time() - start) > TIMED_S:
@@ -118,18 +132,26 @@ def cpp_us() -> float:
     return float(median["cpu_time"]) * {"ns": 1e-3, "us": 1, "ms": 1e3}[median["time_unit"]]
 
 
-def main() -> None:
-    flags = argparse.ArgumentParser(description=__doc__)
-    flags.add_argument("--rounds", type=int, default=9)
-    rounds = flags.parse_args().rounds
-    cv2.setNumThreads(0)
+def report(times: list[dict[str, float]], ratios: Mapping[str, tuple[str, str]]) -> None:
+    """`times` has an entry for each round. A ratio is of the fastest methods whose names begin with its two words."""
+    medians = {name: statistics.median(each[name] for each in times) for name in times[0]}
+    print()
+    for name, median_us in medians.items():
+        print(f"{name:44} {median_us:7.0f} us")
+    for title, words in ratios.items():
+        over, under = (min((name for name in medians if name.startswith(w)), key=medians.__getitem__) for w in words)
+        each = [one[over] / one[under] for one in times]
+        print(f"{title:68}{statistics.median(each):8.2f} ({min(each):.2f} to {max(each):.2f})")
+
+
+def time_driving(rounds: int) -> None:
     rig = camwarp.Rig.from_text(RIG)
     pipeline, posed = camwarp.Pipeline(rig), camwarp.Pipeline(rig)
     poses = itertools.cycle([camwarp.Pose.from_openpilot(np.add(RPY_CALIB, 1e-6 * step)) for step in range(10)])
     methods: dict[str, Method] = {"Python": pipeline.process}
     for how, split in itertools.product(("remap", "remap fixed-point", "warpPerspective"), (False, True)):
         methods[f"cv2 {how}{', U and V split' * split}"] = opencv_method(rig, how, split)
-    methods["Python, a new pose each call"] = lambda frames: posed.process(frames, dict.fromkeys(frames, next(poses)))
+    methods["a new pose each call"] = lambda frames: posed.process(frames, dict.fromkeys(frames, next(poses)))
 
     pairs = itertools.cycle(cold_pairs())
     wanted = camwarp.Pipeline(rig, "reference").process(frames := next(pairs))
@@ -139,17 +161,74 @@ def main() -> None:
 
     # Taking turns spreads the machine's moods over the methods.
     times = [{"C++": cpp_us()} | {name: time_us(each, pairs) for name, each in methods.items()} for _ in range(rounds)]
+    ratios = {
+        "driving from Python, times the cost from C++": ("Python", "C++"),
+        "driving from Python, times as fast as cv2": ("cv2", "Python"),
+        "a new pose each call, times as fast as cv2.warpPerspective": ("cv2 warpPerspective", "a new pose"),
+    }
+    report(times, ratios)
 
-    def ratio(name: str, other: str) -> str:
-        ratios = [each[name] / each[other] for each in times]
-        return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
 
-    medians = {name: statistics.median(each[name] for each in times) for name in times[0]}
-    print(f"{pipeline.backend}, cv2 {cv2.__version__}; CPU time for a pair of frames, medians of {rounds} rounds")
-    for name, median_us in medians.items():
-        print(f"{name:40} {median_us:7.0f} us")
-    fastest = min((name for name in medians if name.startswith("cv2")), key=medians.__getitem__)
-    print(f"Python / C++: {ratio('Python', 'C++')}\nfastest cv2 / Python: {ratio(fastest, 'Python')}")
+def resize_methods(photo: NDArray[np.uint8]) -> dict[str, tuple[Callable[[Any], Any], Iterator[Any]]]:
+    """Each with cold copies of `photo` in its own library's type, so that none is timed converting."""
+    count = FRAME_MEMORY_BYTES // 2 // photo.size
+    stack = np.frombuffer(small_pages(count * photo.size), np.uint8).reshape(count, *photo.shape)
+    stack[:] = photo
+    arrays = itertools.cycle(stack)
+    images = itertools.cycle([Image.fromarray(photo) for _ in range(count)])
+    buffers = itertools.cycle([fir.ImageData(*PHOTO, fir.PixelType.U8x3, photo.tobytes()) for _ in range(count)])
+
+    def ours(interpolation: str) -> Callable[[Any], Any]:
+        pipeline = camwarp.Pipeline(camwarp.Rig.from_text(RESIZE_RIG.replace("FILTER", interpolation)))
+        return lambda array: pipeline.process({"photo": array})["small"]
+
+    def fast_image_resize(kind: fir.FilterType) -> Callable[[Any], Any]:
+        resizer, options = fir.Resizer(), fir.ResizeOptions(fir.ResizeAlg.convolution(kind))
+        small = fir.ImageData(*RESIZED, fir.PixelType.U8x3)
+        return lambda buffer: resizer.resize(buffer, small, options) or small
+
+    return {
+        "opencv_linear": (ours("opencv_linear"), arrays),
+        "cv2.resize": (lambda array: cv2.resize(array, RESIZED), arrays),
+        "pillow_bilinear": (ours("pillow_bilinear"), arrays),
+        "Pillow, bilinear": (lambda image: image.resize(RESIZED, Image.Resampling.BILINEAR), images),
+        "fast_image_resize, bilinear": (fast_image_resize(fir.FilterType.bilinear), buffers),
+        "pillow_bicubic": (ours("pillow_bicubic"), arrays),
+        "Pillow, bicubic": (lambda image: image.resize(RESIZED, Image.Resampling.BICUBIC), images),
+        "fast_image_resize, bicubic": (fast_image_resize(fir.FilterType.catmull_rom), buffers),
+    }
+
+
+def time_resizes(rounds: int) -> None:
+    methods = resize_methods(np.random.default_rng(1).integers(0, 256, (*PHOTO[::-1], 3), np.uint8))
+    ratios = {"opencv_linear, times as fast as cv2.resize": ("cv2.resize", "opencv_linear")}
+    for kind, peer in itertools.product(("bilinear", "bicubic"), ("Pillow", "fast_image_resize")):
+        ratios[f"pillow_{kind}, times as fast as {peer}"] = (f"{peer}, {kind}", f"pillow_{kind}")
+
+    def result_of(name: str) -> NDArray[Any]:
+        method, inputs = methods[name]
+        made = method(next(inputs))
+        return np.frombuffer(made.get_buffer(), np.uint8) if isinstance(made, fir.ImageData) else np.ravel(made)
+
+    for peer, name in ratios.values():
+        # fast_image_resize has coarser weights, and OpenCV on ARM rounds otherwise.
+        if np.abs(result_of(peer) - result_of(name).astype(int)).mean() > (0 if peer.startswith("Pillow") else 0.5):
+            raise SystemExit(f"{name} and {peer} do not do the same work")
+    report([{name: time_us(*each) for name, each in methods.items()} for _ in range(rounds)], ratios)
+
+
+def main() -> None:
+    flags = argparse.ArgumentParser(description=__doc__)
+    flags.add_argument("--rounds", type=int, default=9)
+    flags.add_argument("--all", action="store_true", help="run the C++ benchmark first, which has the other ratios")
+    options = flags.parse_args()
+    if options.all:
+        subprocess.run([CPP_BENCH], check=True)
+    cv2.setNumThreads(0)
+    print(f"\nFrom Python, with cv2 {cv2.__version__} and Pillow {Image.__version__}")
+    print(f"CPU time, medians of {options.rounds} rounds")
+    time_driving(options.rounds)
+    time_resizes(options.rounds)
 
 
 if __name__ == "__main__":

@@ -23,6 +23,10 @@ cameras:
     size: [640, 480]
     lens: {model: fisheye, focal: 200, coefficients: [-0.03, 0, 0, 0]}
     pose: {rpy_deg: [0, 45, 90], position_m: [0, 1, 1]}
+  packed: {size: [640, 480], format: uyvy, lens: {model: fisheye, focal: 200, coefficients: [-0.03, 0, 0, 0]}}
+  photo: {size: [500, 375], format: rgb, lens: {model: pinhole, focal: 400}, pose: {rpy_deg: [3, 2, 20]}}
+  screen: {size: [320, 200], format: bgra}
+  grey: {size: [320, 200], format: mono}
 outputs:
   driving: {camera: road, size: [512, 256], view: {type: pinhole, focal: 910, center: [256, 47.6]}, layout: yuv6}
   detector:
@@ -35,6 +39,15 @@ outputs:
   ground:
     {cameras: [front, left], size: [200, 200], view: {type: ground, metres_per_pixel: 0.05}, blend: feather,
      layout: nv12}
+  undistorted: {camera: packed, size: [200, 120], view: {type: pinhole, focal: 90}, layout: rgb_hwc}
+  panorama: {cameras: [packed, photo], size: [160, 80], view: {type: equirect}, blend: feather, layout: i420}
+  classifier:
+    {camera: photo, size: [224, 224], view: {type: resize, fit: crop}, interpolation: pillow_bicubic, layout: rgb_chw,
+     dtype: float32, normalize: {divisor: 255}}
+  enlarged: {camera: grey, size: [400, 120], view: {type: resize}, interpolation: pillow_bilinear, layout: y}
+  letterbox:
+    {camera: packed, size: [160, 160], view: {type: resize, fit: letterbox}, interpolation: opencv_linear, layout: bgr_chw}
+  shrunk: {camera: screen, size: [120, 76], view: {type: resize}, layout: nv12}
 )";
 
 int selftest(int argc, char** argv) {
@@ -52,7 +65,8 @@ int selftest(int argc, char** argv) {
   std::fflush(stdout);
 
   bool failed = false, has_opencl = false;
-  for (const BackendReport& report : rank_backends(warp_jobs(rig), {.threads = rig.settings.threads})) {
+  const BackendOptions options = {.threads = rig.settings.threads, .timeout_ms = kDeviceTimeoutMs};
+  for (const BackendReport& report : rank_backends(warp_jobs(rig), options)) {
     const std::string verdict =
         report.failure.empty() ? fmt::format("same bytes {:8.0f} us", report.warp_us) : "FAILED: " + report.failure;
     fmt::print("{:<14}{}  {}\n", report.name, verdict, report.description);

@@ -142,14 +142,19 @@ void warp_images(std::span<const T> images, const BatchShape& shape, std::span<c
 
 void warp_frames(Backend& backend, std::span<const FrameBuffer> frames, const FrameLayout& layout,
                  std::span<const Map> maps, const TensorFormat& format, std::span<uint8_t> out) {
+  warp_frames(backend, frames, layout, std::vector<Reads>(maps.begin(), maps.end()), format, out);
+}
+
+void warp_frames(Backend& backend, std::span<const FrameBuffer> frames, const FrameLayout& layout,
+                 std::span<const Reads> reads, const TensorFormat& format, std::span<uint8_t> out) {
   format.check();
   const size_t bytes = format.frame_bytes();
-  if (out.size() != frames.size() * maps.size() * bytes) {
-    refuse("the result: expected {} by {} tensors of {} bytes, but got {} bytes", frames.size(), maps.size(), bytes,
+  if (out.size() != frames.size() * reads.size() * bytes) {
+    refuse("the result: expected {} by {} tensors of {} bytes, but got {} bytes", frames.size(), reads.size(), bytes,
            out.size());
   }
   std::vector<std::unique_ptr<Plan>> plans;
-  for (const Map& map : maps) plans.push_back(backend.make_plan(map, {&layout, 1}, format));
+  for (const Reads& each : reads) plans.push_back(backend.make_plan(each, {&layout, 1}, format));
   for (size_t n = 0; n < frames.size(); ++n) {
     for (size_t t = 0; t < plans.size(); ++t) {
       plans[t]->start(frames.subspan(n, 1), out.subspan((n * plans.size() + t) * bytes, bytes));

@@ -39,7 +39,9 @@ template <typename T>
 void warp_images(std::span<const T> images, const BatchShape& shape, std::span<const Mat3> image_from_output,
                  Size output_size, const Sampling& sampling, T fill, std::span<T> out);
 
-// N camera frames by T one-camera maps, on any backend; `out` is (N, T, one tensor).
+// N camera frames by T one-camera outputs, on any backend; `out` is (N, T, one tensor).
+void warp_frames(Backend& backend, std::span<const FrameBuffer> frames, const FrameLayout& layout,
+                 std::span<const Reads> reads, const TensorFormat& format, std::span<uint8_t> out);
 void warp_frames(Backend& backend, std::span<const FrameBuffer> frames, const FrameLayout& layout,
                  std::span<const Map> maps, const TensorFormat& format, std::span<uint8_t> out);
 

@@ -1,52 +1,24 @@
 #include "transforms/opencl/device.h"
 
+#include <algorithm>
+#include <chrono>
 #include <condition_variable>
 
 #include "common/error.h"
 #include "common/files.h"
 #include "common/hash.h"
 #include "common/log.h"
-#include "transforms/opencl/table.h"
 
 namespace camwarp::opencl {
 namespace {
 
-constexpr std::string_view kKernelSource =
-#include "transforms/opencl/warp.cl.inc"
-    ;
 constexpr const char* kBuildOptions = "-cl-std=CL1.2 -w";
 constexpr size_t kMaxBinaryBytes = 64 << 20;
+constexpr int kFirstLaunchMs = 60'000;
+constexpr size_t kUsualCommands = 1024;
 
-std::string source_for(size_t frames) {
-  std::string parameters = "global const uchar* frame0", arguments = "frame0", choice;
-  for (size_t camera = 1; camera < frames; ++camera) {
-    parameters += fmt::format(", global const uchar* frame{}", camera);
-    arguments += fmt::format(", frame{}", camera);
-    choice += fmt::format("(camera) == {0} ? frame{0} : ", camera);
-  }
-  std::string source =
-      fmt::format("#define FRAME_PARAMETERS {}\n#define FRAME_ARGUMENTS {}\n#define FRAME_OF(camera) ({}frame0)\n",
-                  parameters, arguments, choice);
-  const auto define = [&](std::string_view name, auto value) {
-    source += fmt::format("#define {} {}\n", name, static_cast<int>(value));
-  };
-  define("MAX_CAMERAS", kMaxCameras);
-  define("PREFETCH_GROUPS", kPrefetchGroups);
-  define("BLEND_SHIFT", kBlendShift);
-  define("COLOR_SHIFT", RgbFromYuv::kShift);
-  define("GROUP_ONE_ROW", GroupKind::kOneRow);
-  define("GROUP_UNSEEN", GroupKind::kUnseen);
-  define("GROUP_LISTED", GroupKind::kListed);
-  const auto define_all = [&](const std::string& prefix, std::span<const std::string_view> names) {
-    for (size_t value = 0; value < names.size(); ++value) {
-      std::string name = prefix;
-      for (const char letter : names[value]) name += static_cast<char>(std::toupper(letter));
-      define(name, value);
-    }
-  };
-  define_all("LAYOUT_", kLayoutNames);
-  define_all("BORDER_", kBorderNames);
-  return source.append(kKernelSource);
+void check_status(cl_int status) {
+  if (status != CL_COMPLETE) throw BackendError(fmt::format("a command ended with OpenCL error {}", status));
 }
 
 // A cached binary follows a line with its hash, because drivers crash on damaged ones.
@@ -75,20 +47,11 @@ std::vector<cl::Device> all_devices() {
   return usable;
 }
 
-struct Device::Completion {
-  std::mutex mutex;
-  std::condition_variable changed;
-  cl_int status = CL_COMPLETE;
-  // Held while the driver may still call back, which after a hang can be when the Device is gone.
-  std::shared_ptr<Completion> self;
-};
-
-Device::Device(cl::Device which, BackendOptions options)
+Device::Device(cl::Device which, BackendOptions given)
     : id(std::move(which)),
       context(id),
-      queue(context, id),
-      options_(std::move(options)),
-      completion_(std::make_shared<Completion>()) {}
+      options(std::move(given)),
+      is_cpu(id.getInfo<CL_DEVICE_TYPE>() == CL_DEVICE_TYPE_CPU) {}
 
 bool Device::has_extension(std::string_view name) const {
   return fmt::format(" {} ", id.getInfo<CL_DEVICE_EXTENSIONS>()).find(fmt::format(" {} ", name)) != std::string::npos;
@@ -99,18 +62,18 @@ std::string Device::description() const {
                      id.getInfo<CL_DRIVER_VERSION>());
 }
 
-cl::Kernel Device::kernel(const char* name, size_t cameras) {
+cl::Kernel Device::kernel(Program program, const char* name, size_t cameras) {
   const std::lock_guard lock(programs_mutex_);
   const size_t frames = frame_arguments(cameras);
-  if (!programs_.contains(frames)) programs_[frames] = build(frames);
-  return {programs_[frames], name};
+  cl::Program& built = programs_[{program, frames}];
+  if (built() == nullptr) built = build(source_of(program, frames));
+  return {built, name};
 }
 
-cl::Program Device::build(size_t frames) const {
-  const std::string source = source_for(frames);
+cl::Program Device::build(const std::string& source) const {
   const std::filesystem::path cached =
-      options_.cache_dir / fmt::format("opencl-{:016x}.bin", hash_text(description() + kBuildOptions + source));
-  if (std::error_code ignored; !options_.cache_dir.empty() && exists(cached, ignored)) {
+      options.cache_dir / fmt::format("opencl-{:016x}.bin", hash_text(description() + kBuildOptions + source));
+  if (std::error_code ignored; !options.cache_dir.empty() && exists(cached, ignored)) {
     try {
       const std::string file = read_file(cached, kMaxBinaryBytes);
       const std::string_view binary = std::string_view(file).substr(file.find('\n') + 1);
@@ -130,7 +93,7 @@ cl::Program Device::build(size_t frames) const {
     throw BackendError(fmt::format("{} cannot compile the kernels: {}", description(),
                                    program.getBuildInfo<CL_PROGRAM_BUILD_LOG>(id)));
   }
-  if (options_.cache_dir.empty()) return program;
+  if (options.cache_dir.empty()) return program;
   try {
     const std::vector<unsigned char> bytes = program.getInfo<CL_PROGRAM_BINARIES>().at(0);
     const std::string binary(bytes.begin(), bytes.end());
@@ -143,13 +106,37 @@ cl::Program Device::build(size_t frames) const {
   return program;
 }
 
-void Device::wait() {
-  if (options_.timeout_ms == 0) {
-    queue.finish();
-    return;
+struct Queue::Completion {
+  std::mutex mutex;
+  std::condition_variable changed;
+  cl_int status = CL_COMPLETE;
+  // Held while the driver may still call back, which after a hang can be when the Queue is gone.
+  std::shared_ptr<Completion> self;
+};
+
+Queue::Queue(const Device& device)
+    : device_(device), queue_(device.context, device.id), completion_(std::make_shared<Completion>()) {
+  watched_.reserve(kUsualCommands);
+}
+
+void Queue::wait(Work work) {
+  const int limit_ms = device_.options.timeout_ms;
+  if (limit_ms == 0) {
+    queue_.finish();
+  } else {
+    wait_at_most(work == Work::kFirstLaunch ? std::max(limit_ms, kFirstLaunchMs) : limit_ms);
   }
+  for (const cl::Event& event : watched_) {
+    const cl_int status = event.getInfo<CL_EVENT_COMMAND_EXECUTION_STATUS>();
+    // Errors are negative. A driver need not have marked the command complete yet.
+    check_status(std::min(status, CL_COMPLETE));
+  }
+  watched_.clear();
+}
+
+void Queue::wait_at_most(int limit_ms) {
   cl::Event marker;
-  queue.enqueueMarkerWithWaitList(nullptr, &marker);
+  queue_.enqueueMarkerWithWaitList(nullptr, &marker);
   Completion& completion = *completion_;
   completion.self = completion_;
   const auto on_complete = [](cl_event, cl_int status, void* data) {
@@ -161,16 +148,18 @@ void Device::wait() {
     done.changed.notify_one();
   };
   marker.setCallback(CL_COMPLETE, on_complete, &completion);
-  queue.flush();
+  queue_.flush();
 
+  // Counting short waits notices another thread's failure, and leaves out time for which the process was stopped.
+  constexpr int kSliceMs = 50;
   std::unique_lock lock(completion.mutex);
-  if (!completion.changed.wait_for(lock, std::chrono::milliseconds(options_.timeout_ms),
-                                   [&] { return !completion.self; })) {
-    throw BackendError(fmt::format("the OpenCL device did not finish within {} ms", options_.timeout_ms));
+  for (int waited_ms = 0; completion.self; waited_ms += kSliceMs) {
+    if (device_.failed) throw BackendError("the OpenCL device has failed");
+    if (waited_ms >= limit_ms)
+      throw BackendError(fmt::format("the OpenCL device did not finish within {} ms", limit_ms));
+    completion.changed.wait_for(lock, std::chrono::milliseconds(kSliceMs), [&] { return !completion.self; });
   }
-  if (completion.status != CL_COMPLETE) {
-    throw BackendError(fmt::format("an OpenCL command failed with error {}", completion.status));
-  }
+  check_status(completion.status);
 }
 
 }  // namespace camwarp::opencl

@@ -8,7 +8,7 @@ namespace camwarp::opencl {
 // Lets kernels read frames where they lie, if the driver has a way and that way is seen to work.
 class FrameImporter {
  public:
-  explicit FrameImporter(Device& device);
+  FrameImporter(Device& device, Queue& queue);
   ~FrameImporter();
 
   // The frame's first `needed_bytes` as a buffer that kernels may read until release_to_host(), or a null buffer if
@@ -21,7 +21,7 @@ class FrameImporter {
   std::string description() const;
 
  private:
-  enum class Way : uint8_t { kUpload, kHostPointer, kArm, kQualcomm };
+  enum class Way : uint8_t { kUpload, kHostPointer, kArm, kQualcommIon, kQualcommDmaBuf };
 
   struct Import {
     cl::Buffer buffer;
@@ -32,15 +32,17 @@ class FrameImporter {
     int checks = 0;
   };
 
+  static std::string_view name_of(Way way);
   Import import_host(std::span<const uint8_t> bytes) const;
   Import import_dma_buf(const FrameBuffer& frame) const;
   void give_to_device(Import& import) const;
   void give_to_host(Import& import) const;
-  bool device_sees(Import& import, std::span<const uint8_t> bytes) const;
+  bool device_sees(Import& import, std::span<const uint8_t> bytes, Queue::Work work) const;
+  void compile_probe() const;
   bool host_imports_work() const;
 
   Device& device_;
-  const bool is_cpu_;
+  Queue& queue_;
   Way host_way_ = Way::kUpload, dma_buf_way_ = Way::kUpload;
   decltype(&clImportMemoryARM) import_memory_arm_ = nullptr;
   size_t qualcomm_page_bytes_ = 1, qualcomm_padding_bytes_ = 0;

@@ -1,4 +1,4 @@
-#include "tools/bench/warp/cases.h"
+#include "tools/bench/warp/methods.h"
 #include "transforms/opencl/device.h"
 #include "transforms/sampling.h"
 
@@ -13,9 +13,9 @@ constexpr const char* kSource =
 // straight to its place, and there is one wait.
 class PerPlane {
  public:
-  explicit PerPlane(const Case& work)
+  explicit PerPlane(const NamedCase& work)
       : work_(work),
-        device_(opencl::all_devices().at(0), {}),
+        device_(opencl::all_devices().at(0), {.timeout_ms = kTimeoutMs}),
         program_(device_.context, kSource, true),
         warp_(program_, "warp_plane"),
         pack_(program_, "pack_luma"),
@@ -24,18 +24,18 @@ class PerPlane {
 
   void run(std::span<const FrameBuffer> frames, Tensors& tensors) {
     for (size_t i = 0; i < tensors.size(); ++i) {
-      const Output& output = work_.outputs[i];
+      const NamedOutput& output = work_.outputs[i];
       const Mat3 matrix = *camera_from_output(output.cameras[0], output.view, output.format.size);
       for (int channel = 0; channel < 3; ++channel) {
         warp_channel(buffer_of(frames[i]), channel, channel == 0 ? matrix : chroma_matrix(matrix), output.format);
       }
       pack_.setArg(0, luma_);
       pack_.setArg(1, tensor_);
-      device_.queue.enqueueNDRangeKernel(pack_, cl::NullRange,
-                                         range({output.format.size.width / 8, output.format.size.height}));
-      device_.queue.enqueueReadBuffer(tensor_, CL_FALSE, 0, tensors[i].size(), tensors[i].data());
+      queue_->enqueueNDRangeKernel(pack_, cl::NullRange,
+                                   range({output.format.size.width / 8, output.format.size.height}));
+      queue_->enqueueReadBuffer(tensor_, CL_FALSE, 0, tensors[i].size(), tensors[i].data());
     }
-    device_.wait();
+    queue_.wait();
   }
 
  private:
@@ -57,23 +57,29 @@ class PerPlane {
     set_all(frame, channel.offset, channel.stride, channel.step,
             cl_int2{{channel.size.width - 1, channel.size.height - 1}}, floats, index == 0 ? luma_ : tensor_,
             static_cast<cl_int>(format.element_index(index, 0, 0)));
-    device_.queue.enqueueNDRangeKernel(warp_, cl::NullRange, range(index == 0 ? format.size : format.size.half()));
+    queue_->enqueueNDRangeKernel(warp_, cl::NullRange, range(index == 0 ? format.size : format.size.half()));
   }
 
-  const Case& work_;
+  const NamedCase& work_;
   opencl::Device device_;
+  opencl::Queue queue_{device_};
   cl::Program program_;
   cl::Kernel warp_, pack_;
   cl::Buffer luma_, tensor_;
   std::map<uint64_t, cl::Buffer> buffers_;
 };
 
-}  // namespace
-
-Method opencl_per_plane(const Case& work) {
+// A launch for each plane with coordinates computed in the kernel, then one that packs luma.
+Method opencl_per_plane(const NamedCase& work) {
   return [peer = std::make_shared<PerPlane>(work)](std::span<const FrameBuffer> frames, Tensors& tensors) {
     peer->run(frames, tensors);
   };
 }
 
+const Peer kPerPlane([](Suite& suite) {
+  if (suite.work().name == "driving" && !opencl_backend_names().empty())
+    suite.add_peer("opencl_per_plane", opencl_per_plane);
+});
+
+}  // namespace
 }  // namespace camwarp::bench

@@ -18,8 +18,12 @@ class RatioReporter : public benchmark::ConsoleReporter {
   bool failed() const { return failed_; }
 
  private:
-  // The least median among the benchmarks whose name starts with `pattern` less a final '*', or is `pattern`.
+  // The least median among the benchmarks whose whole name matches `pattern`; NaN if none has run.
   double fastest_us(const std::string& pattern) const;
+  void print_times();
+  void print_cases() const;
+  void print_goals() const;
+  void print_near_cases() const;
 
   std::map<std::string, std::vector<double>> times_us_;
   std::map<std::string, benchmark::UserCounters> counters_;
