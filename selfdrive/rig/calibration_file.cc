@@ -1,5 +1,6 @@
 #include "selfdrive/rig/calibration_file.h"
 
+#include <cctype>
 #include <cmath>
 
 #include "selfdrive/rig/calibration_formats.h"
@@ -20,15 +21,50 @@ std::string without_comments(std::string_view json) {
   return text;
 }
 
-CalibrationEntries entries_of(std::string_view name, std::string_view text, std::optional<LensModel> model) {
+// OpenCV reads `key:value` in its YAML, and ORB-SLAM's files have that.
+std::string with_spaces_after_keys(std::string_view yaml) {
+  std::string text;
+  bool in_key = true;
+  for (size_t i = 0; i < yaml.size(); ++i) {
+    const unsigned char c = yaml[i];
+    text += yaml[i];
+    if (in_key && c == ':' && i + 1 < yaml.size() && std::isgraph(static_cast<unsigned char>(yaml[i + 1]))) text += ' ';
+    in_key = c == '\n' || c == '\r' || (in_key && (std::isalnum(c) || c == '_' || c == '.' || c == ' '));
+  }
+  return text;
+}
+
+std::string_view encoding_hint(std::string_view text) {
+  return text.starts_with("\xFF\xFE") ? " It is saved as UTF-16; save it as UTF-8." : "";
+}
+
+Node parse_document(std::string_view name, std::string_view text, char first) {
+  try {
+    if (first == '<') return Node::from_xml(name, text);
+    if (first == '{') return Node::from_yaml(name, without_comments(text));
+    return Node::from_yaml(name, text.starts_with("%YAML") ? with_spaces_after_keys(text) : std::string(text));
+  } catch (const InputError& error) {
+    if (std::string_view(error.what()).find("not valid") == std::string_view::npos) throw;
+    refuse("{}. If the file is whole, it is of an unknown format.{} {}", error.what(), encoding_hint(text),
+           kTypeTheLens);
+  }
+}
+
+CalibrationEntries entries_of(std::string_view name, std::string_view text, const CalibrationChoice& choice) {
   if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
   const size_t start = text.find_first_not_of(std::string_view(" \t\r\n\xFF\xFE\0", 7));
   if (start == std::string_view::npos) refuse("{} is empty; restore it or calibrate again", name);
-  if (text[start] == '<') return entries_of_document(Node::from_xml(name, text), model);
-  if (text[start] == '{') return entries_of_document(Node::from_yaml(name, without_comments(text)), model);
-  if (CalibrationEntries entries = entries_of_hugin(name, text); !entries.empty()) return entries;
-  if (CalibrationEntries entries = entries_of_kitti(name, text); !entries.empty()) return entries;
-  return entries_of_document(Node::from_yaml(name, text), model);
+  if (const auto arrays = document_of_npz(name, text)) return entries_of_document(*arrays, choice);
+  if (CalibrationEntries entries = entries_of_colmap(name, text); !entries.empty()) return entries;
+  const char first = text[start];
+  if (first != '<' && first != '{') {
+    if (const auto sections = document_of_ini(name, text)) return entries_of_document(*sections, choice);
+    if (CalibrationEntries entries = entries_of_hugin(name, text); !entries.empty()) return entries;
+    if (CalibrationEntries entries = entries_of_kitti(name, text, choice); !entries.empty()) return entries;
+  }
+  const Node root = parse_document(name, text, first);
+  if (CalibrationEntries entries = entries_of_document(root, choice); !entries.empty()) return entries;
+  return entries_of_named_numbers(root, choice);
 }
 
 const CalibrationEntry& choose(std::string_view name, const CalibrationEntries& entries,
@@ -55,10 +91,26 @@ const CalibrationEntry& choose(std::string_view name, const CalibrationEntries& 
 
 Lens lens_from_matrix(const Mat3& matrix) {
   if (matrix == Mat3{}) refuse("the camera matrix is all zeros: this camera was never calibrated");
-  if (matrix[3] != 0 || matrix[6] != 0 || matrix[7] != 0 || matrix[8] != 1) {
-    refuse("a camera matrix reads [fx, skew, cx, 0, fy, cy, 0, 0, 1] and this does not; is it transposed or cut?");
+  for (const Mat3& m : {matrix, transposed(matrix)}) {
+    if (m[3] != 0 || m[6] != 0 || m[7] != 0 || m[8] != 1) continue;
+    return {.focal_px = {m[0], m[4]}, .center_px = {m[2], m[5]}, .skew_px = m[1]};
   }
-  return {.focal_px = {matrix[0], matrix[4]}, .center_px = {matrix[2], matrix[5]}, .skew_px = matrix[1]};
+  refuse("a camera matrix reads [fx, skew, cx, 0, fy, cy, 0, 0, 1], or is that transposed, and this is neither");
+}
+
+void refuse_lens_model(const Node& model) {
+  model.fail("the model \"{:.40}\" is not supported; camwarp has {}", model.text(), listed(kLensModelNames));
+}
+
+bool CalibratedCamera::has_stray_center() const {
+  // A calibration at two thirds of the frames' size is off by a sixth. Real lenses stay well within that.
+  constexpr double kMostOfSide = 0.15;
+  if (!size) return false;
+  const Rect seen = crop.value_or(Rect{.size = *size});
+  const Vec2 middle = crop_circle ? crop_circle->center_px
+                                  : Vec2{seen.x + (seen.size.width - 1) / 2.0, seen.y + (seen.size.height - 1) / 2.0};
+  return std::abs(lens.center_px[0] - middle[0]) > kMostOfSide * size->width + 0.5 ||
+         std::abs(lens.center_px[1] - middle[1]) > kMostOfSide * size->height + 0.5;
 }
 
 void CalibratedCamera::cut_to(const Rect& part) {
@@ -90,14 +142,15 @@ void CalibratedCamera::scale_to(Size new_size, const Vec2& factor) {
 }
 
 CalibratedCamera read_calibration(std::string_view name, std::string_view text, const CalibrationChoice& choice) {
-  const CalibrationEntries entries = entries_of(name, text, choice.model);
+  const CalibrationEntries entries = entries_of(name, text, choice);
   if (entries.empty()) {
     refuse(
-        "{} holds no camera matrix: it is cut short, or not a ROS, OpenCV, Kalibr, KITTI, nuScenes or Hugin "
-        "calibration{}",
-        name, text.starts_with("\xFF\xFE") ? ". It is saved as UTF-16; KITTI and Hugin files must be UTF-8" : "");
+        "{} is of an unknown format, or cut short.{} camwarp reads the calibrations of ROS, OpenCV, Kalibr, EuRoC, "
+        "KITTI, nuScenes, WoodScape, Autoware, VINS, ORB-SLAM, Basalt, COLMAP, DepthAI, Hugin and MATLAB (as JSON). {}",
+        name, encoding_hint(text), kTypeTheLens);
   }
-  const CalibratedCamera camera = choose(name, entries, choice.camera).read();
+  CalibratedCamera camera = choose(name, entries, choice.camera).read();
+  if (choice.model == LensModel::kPinhole && camera.lens.is_ideal()) camera.lens.model = LensModel::kPinhole;
   if (choice.model && *choice.model != camera.lens.model) {
     refuse("{} says that the lens is {}, but the rig says `model: {}`; remove that key or correct the file", name,
            name_of(camera.lens.model), name_of(*choice.model));

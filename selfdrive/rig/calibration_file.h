@@ -19,6 +19,11 @@ struct CalibratedCamera {
   std::optional<Pose> pose;
   std::optional<Rect> crop;
   std::optional<Circle> crop_circle;
+  bool is_part = false;  // Of the calibrated image, so its centre may lie anywhere.
+  std::string doubt;     // For the user, about numbers that can hardly be meant.
+
+  // Whether the lens's centre lies far from the middle of what the camera sees. False if the size is unknown.
+  bool has_stray_center() const;
 
   // The same camera once its image is cut down to `part`.
   void cut_to(const Rect& part);
@@ -30,10 +35,11 @@ struct CalibratedCamera {
 struct CalibrationChoice {
   std::optional<LensModel> model;
   std::optional<std::string> camera;
+  bool first_edition = false;  // Passes over what a rig of edition 0 did, so that its logs verify.
 };
 
-// Reads ROS camera_info, OpenCV FileStorage, Kalibr, KITTI, nuScenes or Hugin, told apart by their content. `name` is
-// for messages. Throws InputError for a damaged file, or one that leaves open what `choice` does not settle.
+// Reads the formats of docs/calibration.md, told apart by their content. `name` is for messages. Throws InputError for
+// a damaged file, or one that leaves open what `choice` does not settle.
 CalibratedCamera read_calibration(std::string_view name, std::string_view text, const CalibrationChoice& choice);
 
 }  // namespace camwarp

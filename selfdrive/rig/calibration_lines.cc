@@ -1,8 +1,10 @@
-// Calibrations kept as lines of text: KITTI and Hugin.
+// Calibrations kept as lines of text: KITTI, Hugin and ROS's .ini.
 
+#include <cctype>
 #include <cmath>
 #include <map>
 #include <memory>
+#include <utility>
 
 #include "selfdrive/rig/calibration_formats.h"
 #include "transforms/geometry/trig.h"
@@ -75,7 +77,16 @@ struct KittiFile {
     }
   }
 
-  CalibratedCamera unrectified(const std::string& id) const {
+  // The rectified cameras all look straight ahead, and R_rect says how far a raw one is turned from that.
+  Pose unrectified_pose(const std::string& key) const {
+    Mat3 rectified_from_raw;
+    std::ranges::copy(numbers(key, rectified_from_raw.size()), rectified_from_raw.begin());
+    const Pose pose = Pose::from_optical(product(transposed(Pose{}.optical_from_vehicle()), rectified_from_raw));
+    if (!pose.is_valid()) refuse("{}:{}: {} is not a rotation; is the file cut?", name, line(key).number, key);
+    return pose;
+  }
+
+  CalibratedCamera unrectified(const std::string& id, bool with_pose) const {
     CalibratedCamera camera = {lens("K_" + id, 3), size("S_" + id)};
     // The last term could have lost its exponent and still be a number.
     if (const Line& terms = line("D_" + id); !terms.ended) {
@@ -83,6 +94,7 @@ struct KittiFile {
     }
     camera.lens.model = LensModel::kRadtan;
     camera.lens.set_coefficients(numbers("D_" + id, 5));
+    if (with_pose && lines.contains("r_rect_" + id)) camera.pose = unrectified_pose("R_rect_" + id);
     return camera;
   }
 };
@@ -192,7 +204,7 @@ struct HuginFile {
 
 }  // namespace
 
-CalibrationEntries entries_of_kitti(std::string_view name, std::string_view text) {
+CalibrationEntries entries_of_kitti(std::string_view name, std::string_view text, const CalibrationChoice& choice) {
   const auto file = std::make_shared<KittiFile>(KittiFile{name});
   std::optional<Line> repeated;
   for_each_line(text, [&](const Line& line) {
@@ -211,7 +223,7 @@ CalibrationEntries entries_of_kitti(std::string_view name, std::string_view text
   for (const std::string digit : {"0", "1", "2", "3"}) {
     const std::string id = "0" + digit, folder = "image_" + id;
     if (file->lines.contains("k_" + id)) {
-      entries.push_back({{"K_" + id, id, digit, folder}, [=] { return file->unrectified(id); }});
+      entries.push_back({{"K_" + id, id, digit, folder}, [=] { return file->unrectified(id, !choice.first_edition); }});
     }
     if (file->lines.contains("p_rect_" + id)) {
       entries.push_back({{"P_rect_" + id, id, digit, folder},
@@ -224,6 +236,59 @@ CalibrationEntries entries_of_kitti(std::string_view name, std::string_view text
   }
   if (repeated && !entries.empty()) refuse("{}:{}: this key is given twice; keep one", name, repeated->number);
   return entries;
+}
+
+// A section's name, then keys on lines of their own, each with its numbers below it. [image] holds the size of the
+// cameras that follow.
+std::optional<Node> document_of_ini(std::string_view name, std::string_view text) {
+  constexpr size_t kMostParts = 1024;
+  struct Section {
+    std::string name;
+    std::vector<std::pair<std::string, std::vector<double>>> keys;
+  };
+  std::vector<Section> sections;
+  bool is_ini = false;
+  for_each_line(text, [&](const Line& line) { is_ini |= lower_case(line.text.substr(0, 7)) == "[image]"; });
+  if (!is_ini) return std::nullopt;
+  size_t parts = 0;
+  for_each_line(text, [&](const Line& line) {
+    const std::string_view content = line.text.substr(0, line.text.find_first_of("#;"));
+    if (content.starts_with('[')) sections.push_back({std::string(content.substr(1, content.find(']') - 1))});
+    if (sections.empty()) return;
+    if ((parts += 1 + content.size() / 256) > kMostParts) refuse("{} is too long for a calibration", name);
+    if (content.starts_with('[')) return;
+    auto& keys = sections.back().keys;
+    std::string key;
+    for (const std::string_view word : split(content)) {
+      if (const std::optional<double> value = parse_number(word)) {
+        if (!key.empty()) keys.push_back({std::exchange(key, ""), {}});
+        if (!keys.empty()) keys.back().second.push_back(*value);
+      } else if (std::isalpha(static_cast<unsigned char>(word[0])) && word.size() > 3) {
+        key += lower_case(word);
+      } else {
+        refuse("{}:{}: expected a finite number, not \"{:.40}\"", name, line.number, word);
+      }
+    }
+    if (!key.empty()) keys.push_back({key, {}});
+  });
+
+  std::vector<Node::Entry> size, cameras;
+  for (const Section& section : sections) {
+    std::vector<Node::Entry> keys;
+    for (const auto& [key, values] : section.keys) {
+      const Node list = Node::of_numbers(name, values);
+      keys.push_back({key, values.size() == 1 ? list.items()[0] : list});
+    }
+    if (lower_case(section.name) == "image") size = keys;
+    if (std::ranges::count(keys, "cameramatrix", &Node::Entry::key) == 0) continue;
+    // This follows the distortion, which is otherwise not known to be whole.
+    if (std::ranges::count(keys, "rectification", &Node::Entry::key) == 0) {
+      refuse("{}: [{:.40}] has no `rectification`; is the file cut?", name, section.name);
+    }
+    keys.insert(keys.end(), size.begin(), size.end());
+    cameras.push_back({section.name, Node::of_entries(name, keys)});
+  }
+  return Node::of_entries(name, cameras);
 }
 
 CalibrationEntries entries_of_hugin(std::string_view name, std::string_view text) {

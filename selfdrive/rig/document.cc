@@ -12,6 +12,8 @@
 #include <set>
 #include <sstream>
 
+#include "common/text.h"
+
 namespace camwarp {
 
 struct Node::Data {
@@ -25,6 +27,7 @@ struct Node::Data {
   Kind kind = Kind::kNull;
   std::string text;
   std::vector<Child> children;
+  size_t depth = 0;  // Of what lies below, through aliases too.
 };
 
 namespace {
@@ -34,11 +37,24 @@ using Kind = Data::Kind;
 
 constexpr size_t kMaxDepth = 64;
 constexpr size_t kMaxMergedKeys = 1 << 16;
+constexpr size_t kMaxValues = 1 << 20;
+// Aliases make a small file stand for a huge one, so what is copied out of the tree has limits of its own.
+constexpr size_t kMaxItems = 1 << 16;
+constexpr size_t kMaxNumbers = 1024;
+constexpr size_t kMaxTextBytes = 1024;
+constexpr size_t kMaxKeyBytes = 256;
+
+[[noreturn]] void refuse_too_many_values(std::string_view file) {
+  refuse("{} holds more than about {} values, which is the limit; keep only what describes the camera", file,
+         kMaxValues);
+}
+
+// Text past the limit is refused only if it is read.
+Data scalar_of(std::string_view text) { return {Kind::kScalar, std::string(text.substr(0, kMaxTextBytes + 1))}; }
 
 // User text in a message: short, and on one line.
 std::string excerpt(std::string_view text) {
-  std::string shown(text.substr(0, 60));
-  std::ranges::replace_if(shown, [](unsigned char c) { return c < ' '; }, ' ');
+  const std::string shown = printable(std::string(text.substr(0, 60)));
   return text.size() > shown.size() ? shown + "..." : shown;
 }
 
@@ -53,7 +69,7 @@ class TreeBuilder : public YAML::EventHandler {
   void OnDocumentEnd() override {}
   void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override { add(Data{}, mark.line + 1, anchor); }
   void OnScalar(const YAML::Mark& mark, const std::string&, YAML::anchor_t anchor, const std::string& text) override {
-    add(Data{Kind::kScalar, text}, mark.line + 1, anchor);
+    add(scalar_of(text), mark.line + 1, anchor);
   }
   void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
     if (!anchors_.contains(anchor)) refuse("{}:{}: an alias lies inside its own anchor", file_, mark.line + 1);
@@ -90,6 +106,11 @@ class TreeBuilder : public YAML::EventHandler {
     for (const Data::Child& child : done.merged) {
       if (done.keys.insert(child.key).second) done.data.children.push_back(child);
     }
+    // Freeing a chain of aliases recurses as nesting does.
+    for (const Data::Child& child : done.data.children) {
+      done.data.depth = std::max(done.data.depth, child.value->depth + 1);
+    }
+    if (done.data.depth > kMaxDepth) refuse("{}:{}: aliases nested more than {} deep", file_, done.line, kMaxDepth);
     add(std::move(done.data), done.line, done.anchor);
   }
 
@@ -100,6 +121,7 @@ class TreeBuilder : public YAML::EventHandler {
   }
 
   void attach(const std::shared_ptr<const Data>& value, int line) {
+    if (++values_ > kMaxValues) refuse_too_many_values(file_);
     if (open_.empty()) {
       root = value;
       return;
@@ -109,7 +131,8 @@ class TreeBuilder : public YAML::EventHandler {
     if (parent.data.kind == Kind::kList) {
       children.push_back({"", line, value});
     } else if (children.empty() || children.back().value) {
-      if (value->text.size() > 1024) refuse("{}:{}: \"{}\" is too long for a key", file_, line, excerpt(value->text));
+      if (value->text.size() > kMaxKeyBytes)
+        refuse("{}:{}: \"{}\" is too long for a key", file_, line, excerpt(value->text));
       if (value->text != "<<" && !parent.keys.insert(value->text).second) {
         refuse("{}:{}: the key \"{}\" is given twice; keep one", file_, line, excerpt(value->text));
       }
@@ -135,6 +158,7 @@ class TreeBuilder : public YAML::EventHandler {
   std::vector<Open> open_;
   std::map<YAML::anchor_t, std::shared_ptr<const Data>> anchors_;
   size_t merged_keys_ = 0;
+  size_t values_ = 0;
 };
 
 // Lines are counted as the walk goes, since pugixml gives only offsets.
@@ -143,9 +167,11 @@ struct XmlWalk {
   std::string_view text;
   size_t offset = 0;
   int line = 1;
+  size_t values = 0;
 
   std::shared_ptr<const Data> read(const pugi::xml_node& element, size_t depth) {
     if (depth == kMaxDepth) refuse("{}:{}: nested more than {} deep", file, line, kMaxDepth);
+    if (++values > kMaxValues) refuse_too_many_values(file);
     Data data;
     std::string content;
     for (const pugi::xml_node& child : element.children()) {
@@ -160,8 +186,9 @@ struct XmlWalk {
     }
     if (data.kind == Kind::kNull) {
       for (const std::string_view word : split(content, " \t\r\n\"")) {
+        if (++values > kMaxValues) refuse_too_many_values(file);
         data.kind = Kind::kList;
-        data.children.push_back({"", line, std::make_shared<Data>(Data{Kind::kScalar, std::string(word)})});
+        data.children.push_back({"", line, std::make_shared<Data>(scalar_of(word))});
       }
       if (data.children.size() == 1) return data.children[0].value;
     }
@@ -237,6 +264,9 @@ Node::Node(std::shared_ptr<const Data> data, std::string file, std::string path,
     : data_(std::move(data)), file_(std::move(file)), path_(std::move(path)), line_(line) {}
 
 Node Node::from_yaml(std::string_view file, std::string_view text, bool* has_more) {
+  // yaml-cpp scans a whole [ ] or { } before it reports any of it, and keeps some 300 bytes for each of these marks.
+  const auto is_mark = [](char c) { return std::string_view(",:?[]{}&*!#\"'").find(c) != std::string_view::npos; };
+  if (static_cast<size_t>(std::ranges::count_if(text, is_mark)) > kMaxValues) refuse_too_many_values(file);
   std::string lines(text);
   // YAML lets a line end in CR alone, which yaml-cpp does not know.
   if (lines.find('\n') == std::string::npos) std::ranges::replace(lines, '\r', '\n');
@@ -282,6 +312,7 @@ bool Node::is_null() const { return data_->kind == Kind::kNull; }
 bool Node::is_scalar() const { return data_->kind == Kind::kScalar; }
 bool Node::is_list() const { return data_->kind == Kind::kList; }
 bool Node::is_map() const { return data_->kind == Kind::kMap; }
+size_t Node::size() const { return data_->children.size(); }
 
 std::string Node::place() const {
   return file_ + (line_ > 0 ? fmt::format(":{}", line_) : "") + (path_.empty() ? "" : ": " + path_);
@@ -298,12 +329,13 @@ Node Node::child(std::shared_ptr<const Data> data, std::string_view key, int lin
 
 const std::string& Node::text() const {
   if (!is_scalar()) fail_expecting("a word");
+  if (data_->text.size() > kMaxTextBytes) fail("is longer than {} bytes", kMaxTextBytes);
   return data_->text;
 }
 
 double Node::number() const {
   const std::optional<double> value = parse_number(data_->text);
-  if (!value) fail_expecting("a finite number");
+  if (!value || data_->text.size() > kMaxTextBytes) fail_expecting("a finite number");
   return *value;
 }
 
@@ -329,6 +361,7 @@ bool Node::boolean() const {
 
 std::vector<Node> Node::items() const {
   if (!is_list()) fail_expecting("a list in [ ]");
+  if (size() > kMaxItems) fail("has {} items, and the limit is {}", size(), kMaxItems);
   std::vector<Node> result;
   for (const Data::Child& item : data_->children) result.push_back(child(item.value, "", item.line));
   return result;
@@ -337,12 +370,12 @@ std::vector<Node> Node::items() const {
 std::vector<double> Node::numbers() const {
   std::vector<double> values;
   for (const Node& item : items()) {
+    if (values.size() + item.size() > kMaxNumbers) fail("has more than {} numbers", kMaxNumbers);
     if (!item.is_list()) {
       values.push_back(item.number());
       continue;
     }
     // A matrix may be written row by row.
-    if (values.size() > 1024) fail("has too many numbers");
     for (const Node& inner : item.items()) values.push_back(inner.number());
   }
   return values;
@@ -350,6 +383,7 @@ std::vector<double> Node::numbers() const {
 
 std::vector<Node::Entry> Node::entries() const {
   if (!is_map()) fail_expecting("keys and values (`key: value`)");
+  if (size() > kMaxItems) fail("has {} keys, and the limit is {}", size(), kMaxItems);
   std::vector<Entry> result;
   for (const Data::Child& entry : data_->children)
     result.push_back({entry.key, child(entry.value, entry.key, entry.line)});

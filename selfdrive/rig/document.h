@@ -1,5 +1,8 @@
 #pragma once
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 #include <memory>
@@ -32,6 +35,7 @@ class Node {
   bool is_scalar() const;
   bool is_list() const;
   bool is_map() const;
+  size_t size() const;  // Of a list or a map; otherwise 0.
 
   // Each of these throws InputError if the value is of another kind.
   const std::string& text() const;
@@ -107,9 +111,7 @@ std::vector<std::string_view> split(std::string_view text, std::string_view sepa
 
 template <typename Names>
 std::string listed(const Names& names) {
-  std::string text;
-  for (const auto& name : names) text.append(text.empty() ? "" : ", ").append(name);
-  return text;
+  return fmt::format("{}", fmt::join(names, ", "));
 }
 
 }  // namespace camwarp

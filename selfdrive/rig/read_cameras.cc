@@ -14,9 +14,9 @@ Rect read_rect(const Node& node) {
           {items[2].integer(1, kMaxSidePx), items[3].integer(1, kMaxSidePx)}};
 }
 
-CalibratedCamera read_lens_file(const Node& node, const FileReader& read_text) {
+CalibratedCamera read_lens_file(const Node& node, const FileReader& read_text, uint32_t edition) {
   node.allow_keys({"file", "model", "camera", "max_angle_deg", "size", "crop", "scale"});
-  CalibrationChoice choice;
+  CalibrationChoice choice = {.first_edition = edition == 0};
   if (const auto model = node.find("model")) choice.model = model->choice<LensModel>(kLensModelNames);
   if (const auto camera = node.find("camera")) choice.camera = camera->text();
   const std::string name = node.at("file").text();
@@ -80,13 +80,15 @@ void apply_scale(const Node& node, std::optional<Size> camera_size, CalibratedCa
       factor);
 }
 
-CalibratedCamera read_lens(const Node& node, std::optional<Size> camera_size, const FileReader& read_text) {
+CalibratedCamera read_lens(const Node& node, std::optional<Size> camera_size, const FileReader& read_text,
+                           uint32_t edition) {
   const std::optional<Node> file = node.find("file"), crop = node.find("crop"), scale = node.find("scale");
-  CalibratedCamera camera = file ? read_lens_file(node, read_text) : read_lens_numbers(node, camera_size);
+  CalibratedCamera camera = file ? read_lens_file(node, read_text, edition) : read_lens_numbers(node, camera_size);
   if (const auto limit = node.find("max_angle_deg")) camera.lens.max_angle_deg = limit->number();
   if (crop) {
     const Rect part = read_rect(*crop);
     crop->blame([&] { camera.cut_to(part); });
+    camera.is_part = true;
   }
   if (scale) apply_scale(*scale, camera_size, camera);
   node.blame([&] { camera.lens.check(); });
@@ -139,7 +141,33 @@ ColorSpace read_color(const Node& node) {
   return color;
 }
 
-CameraModel read_model(const Node& node, const FileReader& read_text) {
+// Numbers that are allowed, but far likelier to be in another unit or for another sensor mode.
+std::string doubt_about_lens(const Node& node, const CalibratedCamera& camera) {
+  const auto [focal_x, focal_y] = camera.lens.focal_px;
+  const auto [center_x, center_y] = camera.lens.center_px;
+  const Size size = camera.size.value_or(Size{});
+  const auto is_fraction = [](double value) { return value > 0 && value < 1; };
+  if (focal_x < size.width / 50.0) return "its `focal` is very short. It is in pixels, not millimetres";
+  if (size.width > 16 && is_fraction(center_x) && is_fraction(center_y)) {
+    return "its `center` is in the image's corner. It is in pixels, not fractions of the size";
+  }
+  const std::optional<Node> scale = node.find("scale");
+  if (scale && scale->is_scalar() && lower_case(scale->text()) == "auto" && std::abs(focal_x / focal_y - 1) > 0.05) {
+    return "`scale: auto` leaves its pixels far from square. A mode of another shape is usually a `crop`; if it is "
+           "stretched, give `scale: [x, y]`";
+  }
+  if (!camera.is_part && !node.find("size") && camera.has_stray_center()) {
+    return fmt::format(
+        "its lens's centre ({:g}, {:g}) is far from the middle of its {}x{} image, and would suit one of about "
+        "{:.0f}x{:.0f}. Give the lens the `size` at which it was calibrated, with `scale: auto` or a `crop` if the "
+        "frames differ",
+        center_x, center_y, size.width, size.height, 2 * center_x + 1, 2 * center_y + 1);
+  }
+  return camera.doubt;
+}
+
+// Sets `doubt` if the lens's numbers can hardly be meant.
+CameraModel read_model(const Node& node, const FileReader& read_text, uint32_t edition, std::string& doubt) {
   std::optional<Size> size;
   if (const auto given = node.find("size")) size = read_size(*given);
   if (const auto region = node.find("region")) {
@@ -150,8 +178,10 @@ CameraModel read_model(const Node& node, const FileReader& read_text) {
   }
 
   CameraModel model;
-  if (const auto lens = node.find("lens")) {
-    const CalibratedCamera camera = read_lens(*lens, size, read_text);
+  const std::optional<Node> lens = node.find("lens");
+  CalibratedCamera camera;
+  if (lens) {
+    camera = read_lens(*lens, size, read_text, edition);
     model = {*camera.size,          camera.lens, camera.pose.value_or(Pose{}),
              ChromaSiting::kCenter, camera.crop, camera.crop_circle};
   } else {
@@ -171,35 +201,26 @@ CameraModel read_model(const Node& node, const FileReader& read_text) {
     circle->allow_keys({"center", "radius"});
     model.crop_circle = Circle{read_center(*circle, model.size), circle->at("radius").positive()};
   }
+  camera.crop_circle = model.crop_circle;
+  if (camera.has_stray_center()) camera.crop = model.crop;
+  if (lens) doubt = doubt_about_lens(*lens, camera);
   return model;
 }
 
-// A fold matters only if some pixel of the image lies past it.
+// A fold matters only if some pixel of the image lies past it. Just before a pole the curve sweeps through every pixel,
+// so a corner that is reached only there lies past it too.
 std::optional<double> fold_inside_image_deg(const CameraModel& model) {
   const LensProjector projector(*model.lens);
   if (!projector.turns_back()) return std::nullopt;
   for (const double x : {0, model.size.width - 1}) {
     for (const double y : {0, model.size.height - 1}) {
-      if (!projector.unproject({x, y})) return deg_from_rad(projector.limit_rad());
+      const std::optional<Vec3> ray = projector.unproject({x, y});
+      if (!ray || (*ray)[2] < std::cos(projector.limit_rad() - rad_from_deg(0.5))) {
+        return deg_from_rad(projector.limit_rad());
+      }
     }
   }
   return std::nullopt;
-}
-
-// Numbers that are allowed, but far likelier to be in another unit or for another sensor mode.
-std::string_view doubt_about_lens(const Node& node, const CameraModel& camera) {
-  const auto [focal_x, focal_y] = camera.lens->focal_px;
-  const auto is_fraction = [](double value) { return value > 0 && value < 1; };
-  if (focal_x < camera.size.width / 50.0) return "its `focal` is very short. It is in pixels, not millimetres";
-  if (camera.size.width > 16 && std::ranges::all_of(camera.lens->center_px, is_fraction)) {
-    return "its `center` is in the image's corner. It is in pixels, not fractions of the size";
-  }
-  const std::optional<Node> scale = node.find("scale");
-  if (scale && scale->is_scalar() && lower_case(scale->text()) == "auto" && std::abs(focal_x / focal_y - 1) > 0.05) {
-    return "`scale: auto` leaves its pixels far from square. A mode of another shape is usually a `crop`; if it is "
-           "stretched, give `scale: [x, y]`";
-  }
-  return "";
 }
 
 }  // namespace
@@ -211,7 +232,9 @@ void read_cameras(const Node& section, const FileReader& read_text, Rig& rig) {
   for (const auto& [name, node] : nodes) {
     node.allow_keys({"size", "lens", "pose", "color", "chroma_siting", "max_age_ms", "crop", "crop_circle", "source",
                      "region", "source_size", "format", "stride", "clock", "visionipc", "v4l2", "ros", "video"});
-    RigCamera camera = {.name = checked_name(node, name), .model = read_model(node, read_text)};
+    std::string doubt;
+    RigCamera camera = {.name = checked_name(node, name),
+                        .model = read_model(node, read_text, rig.text.edition, doubt)};
     const std::optional<Node> region = node.find("region"), source = node.find("source");
     camera.region = region ? read_rect(*region) : Rect{.size = camera.model.size};
     if (const auto color = node.find("color")) camera.color = read_color(*color);
@@ -219,13 +242,13 @@ void read_cameras(const Node& section, const FileReader& read_text, Rig& rig) {
     if (const auto age = node.find("max_age_ms")) camera.max_age_ms = read_milliseconds(*age);
     if (const auto fold_deg = camera.model.lens ? fold_inside_image_deg(camera.model) : std::nullopt) {
       rig.warnings.push_back(fmt::format(
-          "camera \"{}\": its lens model turns back at {:.1f} degrees from the axis, inside the image; it sees nothing "
-          "beyond. Set a smaller max_angle_deg to accept this",
+          "camera \"{}\": its lens model has a pole or turns back at {:.1f} degrees from the axis, inside the image; "
+          "it "
+          "sees nothing beyond. Calibrate with fewer terms or nearer the corners, or set a smaller max_angle_deg to "
+          "accept this",
           name, *fold_deg));
     }
-    if (const auto doubt = camera.model.lens ? doubt_about_lens(node.at("lens"), camera.model) : ""; !doubt.empty()) {
-      rig.warnings.push_back(fmt::format("camera \"{}\": {}", name, doubt));
-    }
+    if (!doubt.empty()) rig.warnings.push_back(fmt::format("camera \"{}\": {}", name, doubt));
 
     const std::string source_name = source ? checked_name(*source, source->text()) : name;
     if (rig.find_source(source_name) < 0) rig.sources.push_back({source_name});

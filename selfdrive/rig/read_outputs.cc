@@ -1,3 +1,4 @@
+#include "selfdrive/rig/preprocess.h"
 #include "selfdrive/rig/sections.h"
 
 namespace camwarp {
@@ -31,8 +32,7 @@ std::vector<int> read_output_cameras(const Node& node, const Rig& rig) {
   return cameras;
 }
 
-Sampling read_sampling(const Node& node, size_t cameras) {
-  Sampling sampling;
+Sampling read_sampling(const Node& node, size_t cameras, Sampling sampling) {
   if (const auto value = node.find("interpolation"))
     sampling.interpolation = value->choice<Interpolation>(kInterpolationNames);
   if (const auto value = node.find("border")) sampling.border = value->choice<Border>(kBorderNames);
@@ -57,9 +57,10 @@ std::array<Node, 3> per_channel(const Node& node, Layout layout) {
   return {items[0], items[0], items[0]};
 }
 
-Normalization read_normalization(const Node& node, Layout layout) {
-  node.allow_keys({"divisor", "mean", "std"});
-  Normalization normalize;
+Normalization read_normalization(const Node& node, Layout layout, bool in_float32) {
+  node.allow_keys({"divisor", "mean", "std", "in_float32"});
+  Normalization normalize = {.in_float32 = in_float32};
+  if (const auto value = node.find("in_float32")) normalize.in_float32 = value->boolean();
   if (const auto divisor = node.find("divisor")) normalize.divisor = divisor->positive();
   for (int c = 0; c < 3; ++c) {
     if (const auto mean = node.find("mean")) normalize.mean[c] = per_channel(*mean, layout)[c].number();
@@ -68,11 +69,53 @@ Normalization read_normalization(const Node& node, Layout layout) {
   return normalize;
 }
 
-TensorFormat read_format(const Node& node, ColorSpace color) {
-  TensorFormat format = {.size = read_size(node.at("size")), .color = color};
+std::optional<Preprocess> read_model_config(const Node& output, Size camera_size, const FileReader& read_text) {
+  const std::optional<Node> node = output.find("preprocess");
+  if (!node) return std::nullopt;
+  node->allow_keys({"file", "processor", "transformers", "timm", "ultralytics"});
+  PreprocessRequest request = {.camera_size = camera_size, .processor = node->find("processor")};
+  if (node->size() != (request.processor ? 2 : 1)) {
+    node->fail("give one of `file`, `transformers`, `timm` and `ultralytics`");
+  }
+  if (const auto size = output.find("size"); size && !output.find("view")) request.size = read_size(*size);
+  if (const auto value = output.find("interpolation")) {
+    request.interpolation = value->choice<Interpolation>(kInterpolationNames);
+  }
+  if (const auto keys = node->find("transformers")) return read_transformers(*keys, request);
+  if (const auto keys = node->find("timm")) {
+    keys->allow_keys({"input_size", "interpolation", "crop_pct", "crop_mode", "mean", "std"});
+    return read_timm(*keys, request);
+  }
+  if (const auto keys = node->find("ultralytics")) {
+    keys->allow_keys({"imgsz", "task", "dynamic", "stride", "head"});
+    return read_ultralytics(*keys, request);
+  }
+  const std::string& name = node->at("file").text();
+  Preprocess model = node->blame([&] { return read_preprocess(Node::from_yaml(name, read_text(name)), request); });
+  model.library = fmt::format("{}, as {}", name, model.library);
+  return model;
+}
+
+// Gives a format whose layout and type are settled the model's values.
+void apply_model_values(const Node& node, const Preprocess& model, TensorFormat& format) {
+  if (!is_rgb(format.layout)) node.fail("`preprocess` gives RGB, so the layout cannot be {}", name_of(format.layout));
+  if (format.dtype != DType::kUint8) format.normalize = model.normalize;
+  format.border_value = model.border_value;
+  format.pad_after_normalize = model.pad_after_normalize;
+  if (!is_bgr(format.layout)) return;
+  std::ranges::reverse(format.normalize.mean);
+  std::ranges::reverse(format.normalize.std);
+  std::ranges::reverse(format.border_value);
+}
+
+TensorFormat read_format(const Node& node, ColorSpace color, const std::optional<Preprocess>& model) {
+  TensorFormat format = model ? TensorFormat{model->size, Layout::kRgbChw, DType::kFloat32} : TensorFormat{};
+  format.color = color;
+  if (!model || node.find("size")) format.size = read_size(node.at("size"));
   if (const auto layout = node.find("layout")) format.layout = layout->choice<Layout>(kLayoutNames);
   if (const auto dtype = node.find("dtype")) format.dtype = dtype->choice<DType>(kDTypeNames);
   format.border_value = black(format.layout, color);
+  if (model) apply_model_values(node, *model, format);
   if (const auto value = node.find("border_value")) {
     // One number is a grey.
     const bool is_grey = !value->is_list() || value->items().size() == 1;
@@ -83,14 +126,16 @@ TensorFormat read_format(const Node& node, ColorSpace color) {
   if (const auto normalize = node.find("normalize")) {
     if (format.dtype == DType::kUint8)
       normalize->fail("uint8 is not normalised; set `dtype` to float32, float16 or int8");
-    format.normalize = read_normalization(*normalize, format.layout);
+    format.normalize = read_normalization(*normalize, format.layout, model.has_value());
   }
   if (const auto quantize = node.find("quantize")) {
     if (format.dtype != DType::kInt8) quantize->fail("needs `dtype: int8`");
     quantize->allow_keys({"scale", "zero_point"});
     format.quantize = {quantize->at("scale").positive(), quantize->at("zero_point").integer(-128, 127)};
-  } else if (format.dtype == DType::kInt8 && node.find("normalize")) {
-    node.at("normalize").fail("with int8 this needs the model's `quantize: {{scale: S, zero_point: Z}}`");
+  } else if (format.dtype == DType::kInt8 && (model || node.find("normalize"))) {
+    node.find("normalize")
+        .value_or(node)
+        .fail("with int8 this needs the model's `quantize: {{scale: S, zero_point: Z}}`");
   }
   if (const auto pad = node.find("pad_after_normalize")) format.pad_after_normalize = pad->boolean();
   node.blame([&] { format.check(); });
@@ -151,34 +196,82 @@ void check_stack(const Node& node, const RigSet& set, const Rig& rig) {
   }
 }
 
+RigOutput read_output(const std::string& name, const Node& node, const FileReader& read_text, const Rig& rig) {
+  node.allow_keys({"camera",  "cameras",        "preprocess",   "size",
+                   "view",    "interpolation",  "border",       "border_value",
+                   "blend",   "feather_deg",    "padding_px",   "layout",
+                   "dtype",   "normalize",      "quantize",     "pad_after_normalize",
+                   "history", "history_gap_ms", "tolerance_ms", "side"});
+  RigOutput output = {.name = checked_name(node, name), .cameras = read_output_cameras(node, rig)};
+  const RigCamera& camera = rig.cameras[output.cameras[0]];
+  const std::optional<Preprocess> model = read_model_config(node, camera.model.size, read_text);
+  output.format = read_format(node, camera.color, model);
+  if (model && !node.find("view")) {
+    output.view = {.scaled_size = model->image.size, .offset_px = std::array{model->image.x, model->image.y}};
+  } else {
+    output.view = read_view(node.at("view"), output.format.size);
+  }
+  Sampling defaults = {.border = rig.text.edition == 0 ? Border::kReplicate : default_border(output.view.type)};
+  if (model) {
+    output.preprocess = model->library;
+    defaults.interpolation = model->interpolation;
+  }
+  output.sampling = read_sampling(node, output.cameras.size(), defaults);
+  if (const auto history = node.find("history")) output.history = read_history(*history);
+  if (const auto gap = node.find("history_gap_ms")) output.history_gap_ms = read_milliseconds(*gap);
+  if (const auto tolerance = node.find("tolerance_ms")) {
+    if (output.cameras.size() == 1) tolerance->fail("pairs an output's several cameras; to pair outputs, use `sets`");
+    output.tolerance_ms = read_milliseconds(*tolerance, true);
+  }
+  node.find("view").value_or(node).blame([&] { check_view(rig, output, output.view); });
+  return output;
+}
+
+// Refuses an output that is all border, and warns of a camera that can add nothing to a ground view.
+void check_picture(const Node& node, const RigOutput& output, Rig& rig) {
+  std::string cause = output.view.follows_pose()
+                          ? "Check the view and the camera's `pose`, whose `rpy_deg` is in degrees"
+                          : "Check the view and the camera's size and crop";
+  for (const int index : output.cameras) {
+    const RigCamera& camera = rig.cameras[index];
+    if (output.view.type != ViewType::kGround || camera.model.pose.position_m[2] > 0) continue;
+    cause = fmt::format(
+        "The camera \"{}\" is not above the ground, so it sees none of it; give its height in `pose: {{position_m: [x, "
+        "y, z]}}`",
+        camera.name);
+    rig.warnings.push_back(fmt::format("output \"{}\": {}", output.name, cause));
+  }
+  if (rig.text.edition == 0 || shows_picture(output_cameras(rig, output), output.view, output.format.size)) return;
+  node.fail("shows nothing: no camera sees any of it. {}", cause);
+}
+
+// Numbers that are allowed, but far likelier to be in another unit.
+std::string_view doubt_about_normalization(const Node& output, const Normalization& normalize) {
+  const std::optional<Node> node = output.find("normalize");
+  if (node && !node->find("divisor") && normalize.mean[0] > 0 && normalize.mean[0] < 1) {
+    return "its `mean` suits values from 0 to 1, but bytes go up to 255. Add `divisor: 255`, or `divisor: 1` to accept "
+           "this";
+  }
+  const double white = 255 / normalize.divisor;
+  if (normalize.divisor > 1 &&
+      std::max(std::ranges::max(normalize.mean), std::ranges::max(normalize.std)) > 4 * white) {
+    return "its `mean` or `std` is in bytes, but its `divisor` has already scaled the values down, so the tensor is "
+           "nearly flat. Leave out the `divisor`, or divide both by it";
+  }
+  return "";
+}
+
 }  // namespace
 
-void read_outputs(const Node& section, Rig& rig) {
+void read_outputs(const Node& section, const FileReader& read_text, Rig& rig) {
   const std::vector<Node::Entry> nodes = section.entries();
   if (nodes.empty() || nodes.size() > kMaxOutputs)
     section.fail("a rig has 1 to {} outputs, not {}", kMaxOutputs, nodes.size());
   for (const auto& [name, node] : nodes) {
-    node.allow_keys({"camera", "cameras", "size", "view", "interpolation", "border", "border_value", "blend",
-                     "feather_deg", "padding_px", "layout", "dtype", "normalize", "quantize", "pad_after_normalize",
-                     "history", "history_gap_ms", "tolerance_ms", "side"});
-    RigOutput output = {.name = checked_name(node, name), .cameras = read_output_cameras(node, rig)};
-    output.format = read_format(node, rig.cameras[output.cameras[0]].color);
-    output.view = read_view(node.at("view"), output.format.size);
-    output.sampling = read_sampling(node, output.cameras.size());
-    if (const auto history = node.find("history")) output.history = read_history(*history);
-    if (const auto gap = node.find("history_gap_ms")) output.history_gap_ms = read_milliseconds(*gap);
-    if (const auto tolerance = node.find("tolerance_ms")) {
-      if (output.cameras.size() == 1) tolerance->fail("pairs an output's several cameras; to pair outputs, use `sets`");
-      output.tolerance_ms = read_milliseconds(*tolerance, true);
-    }
-    node.at("view").blame([&] { check_view(rig, output, output.view); });
-    if (const auto normalize = node.find("normalize"); normalize && !normalize->find("divisor") &&
-                                                       output.format.normalize.mean[0] > 0 &&
-                                                       output.format.normalize.mean[0] < 1) {
-      rig.warnings.push_back(
-          fmt::format("output \"{}\": its `mean` suits values from 0 to 1, but bytes go up to 255. Add `divisor: 255`, "
-                      "or `divisor: 1` to accept this",
-                      name));
+    RigOutput output = read_output(name, node, read_text, rig);
+    check_picture(node, output, rig);
+    if (const std::string_view doubt = doubt_about_normalization(node, output.format.normalize); !doubt.empty()) {
+      rig.warnings.push_back(fmt::format("output \"{}\": {}", name, doubt));
     }
     rig.outputs.push_back(std::move(output));
   }

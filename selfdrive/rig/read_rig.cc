@@ -9,6 +9,7 @@ namespace camwarp {
 namespace {
 
 constexpr size_t kMaxRigBytes = size_t{1} << 20;
+constexpr size_t kMaxFilesBytes = size_t{64} << 20;
 constexpr size_t kMaxNameLength = 64;
 
 RigSettings read_settings(const Node& node) {
@@ -41,7 +42,7 @@ void check_budget(const Node& outputs, const Rig& rig) {
   }
 }
 
-// With a folder, calibration files come from there and are added to the rig's text.
+// With a folder, calibration and model files come from there and are added to the rig's text.
 Rig read_rig(const RigText& text, const std::optional<std::filesystem::path>& folder) {
   if (text.yaml.size() > kMaxRigBytes) refuse("{} is longer than the limit of {} bytes", text.name, kMaxRigBytes);
   bool has_more = false;
@@ -51,15 +52,19 @@ Rig read_rig(const RigText& text, const std::optional<std::filesystem::path>& fo
   root.allow_keys({"cameras", "outputs", "sets", "settings"});
 
   Rig rig = {.text = text};
+  size_t files_bytes = 0;
   const FileReader read_text = [&](const std::string& name) -> const std::string& {
     if (!rig.text.files.contains(name)) {
-      if (!folder) refuse("the calibration file {} does not come with this rig", name);
+      if (!folder) refuse("the file {} does not come with this rig", name);
       rig.text.files[name] = read_file(*folder / name, kMaxCalibrationBytes);
+      if ((files_bytes += rig.text.files[name].size()) > kMaxFilesBytes) {
+        refuse("the rig's files are together longer than the limit of {} bytes", kMaxFilesBytes);
+      }
     }
     return rig.text.files[name];
   };
   read_cameras(root.at("cameras"), read_text, rig);
-  read_outputs(root.at("outputs"), rig);
+  read_outputs(root.at("outputs"), read_text, rig);
   // A section whose lines are all commented out is empty, not wrong.
   if (const auto sets = root.find("sets"); sets && !sets->is_null()) read_sets(*sets, root.at("outputs"), rig);
   if (const auto settings = root.find("settings"); settings && !settings->is_null()) {
@@ -129,8 +134,9 @@ Rig load_rig(const std::filesystem::path& path) {
     if (const auto ready_made = OpenpilotRig::from_name(path.string())) return parse_rig(ready_made->text());
     refuse(
         "\"{}\" is neither a file nor a ready-made rig. Those are called openpilot-DEVICE[-ERA][-live], with DEVICE "
-        "one of {} and ERA one of {}",
-        path.string(), listed(kOpenpilotDeviceNames), listed(kOpenpilotEraNames));
+        "one of {} and ERA one of {}, or a release from {} to {}",
+        path.string(), listed(kOpenpilotDeviceNames), listed(kOpenpilotEraNames), kOpenpilotReleases.front().number,
+        kOpenpilotReleases.back().number);
   }
   return read_rig({path.string(), read_file(path, kMaxRigBytes)}, path.parent_path());
 }

@@ -8,11 +8,11 @@
 // The readers of a rig file's parts. Each adds to the rig what it has read and checked.
 namespace camwarp {
 
-// The text of a calibration file, by the name that the rig gives it.
+// The text of a calibration or model file, by the name that the rig gives it.
 using FileReader = std::function<const std::string&(const std::string&)>;
 
 void read_cameras(const Node& section, const FileReader& read_text, Rig& rig);
-void read_outputs(const Node& section, Rig& rig);
+void read_outputs(const Node& section, const FileReader& read_text, Rig& rig);
 void read_sets(const Node& section, const Node& outputs, Rig& rig);
 
 Border default_border(ViewType type);

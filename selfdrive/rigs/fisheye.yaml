@@ -16,5 +16,4 @@ outputs:
     size: [720, 280]
     view: {type: cylinder, focal: 260, center: [359.5, 80]}
     interpolation: area
-    border: constant
     layout: rgb_hwc

@@ -8,6 +8,7 @@
 #include "common/hash.h"
 #include "transforms/backend.h"
 #include "transforms/geometry/make_map.h"
+#include "transforms/geometry/project.h"
 
 namespace camwarp {
 namespace {
@@ -105,9 +106,11 @@ TEST(Map, PastItsBudgetIsRefusedBeforeItIsAllocated) {
 TEST(Map, ALetterboxedBoxGoesBackToCameraPixels) {
   const CameraModel camera = {{1280, 720}};
   const View view = {.fit = Fit::kLetterbox};
-  const auto points = to_camera_pixels({&camera, 1}, view, {640, 640}, std::vector<Vec2>{{100, 200}, {100, 139}});
+  const auto points =
+      to_camera_pixels({&camera, 1}, view, {640, 640}, std::vector<Vec2>{{100, 200}, {100, 138}, {640, 500}});
   EXPECT_EQ(points[0].value_or(CameraPoint{}).pixel, (Vec2{200.5, 120.5}));
   EXPECT_FALSE(points[1]);
+  EXPECT_EQ(points[2].value_or(CameraPoint{}).pixel, (Vec2{1279.5, 719.5}));
   const std::vector<uint8_t> mask = valid_mask({&camera, 1}, view, {640, 640});
   for (size_t row = 0; row < 640; ++row) EXPECT_EQ(mask[row * 640 + 7], row >= 140 && row < 500) << row;
 }
@@ -124,6 +127,46 @@ TEST(Map, AGroundPointGoesBackToTheCameraThatShowsIt) {
   EXPECT_NEAR(std::hypot(ahead.pixel[0] - 175, ahead.pixel[1] - 200), 0, 1e-9);
   EXPECT_NEAR(std::hypot(behind.pixel[0] - 225, behind.pixel[1] - 175), 0, 1e-9);
   EXPECT_FALSE(points[2]);
+}
+
+TEST(Project, AWorkedPointLandsWhereItsMatricesPutIt) {
+  const Lens lens = {.focal_px = {100, 100}, .center_px = {199.5, 149.5}};
+  const CameraModel camera = {{400, 300}, lens, Pose::from_rpy_deg({0, 0, 90}, {1, 0, 2})};
+  const View view = {.scaled_size = Size{200, 150}, .offset_px = std::array{0, -50}, .flip = true};
+  // Seen from the camera: 10 m ahead, 3 m right and 2 m down. Then one behind it, and one in the rows cut off.
+  const std::vector<Vec3> points_m = {{4, 10, 0}, {1, -10, 0}, {1, 10, 12}};
+  const std::vector<Vec3> shown = project_points({&camera, 1}, view, {200, 100}, points_m);
+  const Mat4 m = view_matrices({&camera, 1}, view, {200, 100}).image_from_vehicle;
+  const Vec3 expected = {84.5, 34.5, 10};
+  for (size_t row = 0; row < 3; ++row) {
+    EXPECT_NEAR(shown[0][row], expected[row], 1e-9);
+    EXPECT_NEAR(4 * m[4 * row] + 10 * m[4 * row + 1] + m[4 * row + 3], expected[row] * (row < 2 ? 10 : 1), 1e-9);
+  }
+  EXPECT_TRUE(std::isnan(shown[1][0]) && std::isnan(shown[2][0]));
+}
+
+TEST(Project, APointLandsOnTheOutputPixelThatReadsItThroughEveryLensAndView) {
+  const Size size = {120, 90};
+  const Vec3 point_m = {4, 0.7, 0};
+  const std::vector<View> views = {
+      {.type = ViewType::kPinhole, .focal_px = {50, 55}, .center_px = {60, 40}, .rpy_deg = {2, 3, 4}},
+      {.type = ViewType::kCylinder, .focal_px = {30, 30}, .center_px = {60, 40}, .frame = ViewFrame::kCamera},
+      {.type = ViewType::kEquirect, .radius_m = 6, .position_m = {0, 0, 1}},
+      {.type = ViewType::kGround, .center_px = {60, 80}, .metres_per_pixel = 0.1},
+      {.type = ViewType::kMatrix, .camera_from_output = {1.2, 0.1, 3, 0, 1.3, -2, 0.001, 0, 1}},
+      {.fit = Fit::kCrop, .flip = true, .rotate_deg = 7}};
+  for (const Lens& lens : every_lens()) {
+    const CameraModel camera = {{160, 120}, lens, Pose::from_rpy_deg({1, 10, -5}, {1, 0, 1.2})};
+    const Vec3 ray = transformed(camera.pose.optical_from_vehicle(), difference(point_m, camera.pose.position_m));
+    const Vec2 expected = LensProjector(lens).project(ray).value();
+    for (const View& view : views) {
+      SCOPED_TRACE(fmt::format("{} {}", name_of(lens.model), name_of(view.type)));
+      const Vec3 shown = project_points({&camera, 1}, view, size, {&point_m, 1})[0];
+      const Vec2 read =
+          to_camera_pixels({&camera, 1}, view, size, std::vector<Vec2>{{shown[0], shown[1]}})[0].value().pixel;
+      EXPECT_NEAR(std::hypot(read[0] - expected[0], read[1] - expected[1]), 0, 1e-6);
+    }
+  }
 }
 
 TEST(Map, ReadsA1080pFrameWhoseChromaStartsAtRow1088AndNoneOfItsPadding) {

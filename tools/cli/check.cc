@@ -1,3 +1,6 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "common/error.h"
@@ -14,17 +17,13 @@ constexpr std::string_view kSummary = "Explain a rig: cameras, tensor shapes, co
 
 double mib(size_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
 
-std::string shape_text(const std::vector<int64_t>& shape) {
-  std::string text;
-  for (const int64_t extent : shape) text += fmt::format("{}{}", text.empty() ? "" : "x", extent);
-  return text;
-}
+std::string shape_text(const std::vector<int64_t>& shape) { return fmt::format("{}", fmt::join(shape, "x")); }
 
 void print_camera(const Rig& rig, const RigCamera& camera) {
   const CameraModel& model = camera.model;
   const RigSource& source = rig.sources[camera.source];
-  fmt::print("camera {}: {}x{}, {} {}, chroma {}\n", camera.name, model.size.width, model.size.height,
-             kColorMatrixNames[static_cast<size_t>(camera.color.matrix)],
+  fmt::print("camera {}: {}x{}, {}, {} {}, chroma {}\n", camera.name, model.size.width, model.size.height,
+             name_of(source.format), kColorMatrixNames[static_cast<size_t>(camera.color.matrix)],
              kColorRangeNames[static_cast<size_t>(camera.color.range)],
              kChromaSitingNames[static_cast<size_t>(model.chroma_siting)]);
   if (source.name != camera.name || source.size != model.size) {
@@ -34,6 +33,11 @@ void print_camera(const Rig& rig, const RigCamera& camera) {
   if (source.visionipc) {
     fmt::print("  visionipc {} of {}\n", kVisionStreamNames[static_cast<size_t>(source.visionipc->stream)],
                source.visionipc->server);
+  }
+  if (source.v4l2) fmt::print("  v4l2      {}\n", source.v4l2->device);
+  if (source.ros) fmt::print("  ros       {}\n", source.ros->topic);
+  if (source.clock != CaptureClock::kOwn) {
+    fmt::print("  clock     {}\n", kCaptureClockNames[static_cast<size_t>(source.clock)]);
   }
   if (const std::optional<Rect>& crop = model.crop) {
     fmt::print("  crop      [{}, {}, {}, {}]\n", crop->x, crop->y, crop->size.width, crop->size.height);
@@ -50,9 +54,7 @@ void print_camera(const Rig& rig, const RigCamera& camera) {
   fmt::print(", sees up to {:.1f} degrees from its axis\n", deg_from_rad(LensProjector(lens).limit_rad()));
   size_t terms = lens.coefficients.size();
   while (terms > 0 && lens.coefficients[terms - 1] == 0) --terms;
-  for (size_t i = 0; i < terms; ++i) {
-    fmt::print("{}{:.8g}{}", i == 0 ? "  terms     " : " ", lens.coefficients[i], i + 1 == terms ? "\n" : "");
-  }
+  if (terms > 0) fmt::print("  terms     {:.8g}\n", fmt::join(std::span(lens.coefficients).first(terms), " "));
   const Vec3 angles = model.pose.rpy_deg(), position = model.pose.position_m;
   fmt::print("  pose      rpy_deg [{:.3f}, {:.3f}, {:.3f}], position_m [{:g}, {:g}, {:g}]\n", angles[0] + 0.0,
              angles[1] + 0.0, angles[2] + 0.0, position[0], position[1], position[2]);
@@ -75,11 +77,43 @@ std::vector<double> coverage(std::span<const CameraModel> cameras, const RigOutp
   return parts;
 }
 
+// As keys that could stand in the rig in its place.
+void print_preprocess(const Rig& rig, const RigOutput& output) {
+  const RigCamera& camera = rig.cameras[output.cameras[0]];
+  const TensorFormat& format = output.format;
+  fmt::print("  preprocess {}:\n    size: [{}, {}]\n", output.preprocess, format.size.width, format.size.height);
+  if (output.view.type == ViewType::kResize) {
+    const Rect image = place_image(output.view, camera.model.size, format.size);
+    fmt::print("    view: {{type: resize, scaled_size: [{}, {}], offset: [{}, {}], flip: {}, rotate_deg: {}}}\n",
+               image.size.width, image.size.height, image.x, image.y, output.view.flip, output.view.rotate_deg);
+  }
+  fmt::print("    interpolation: {}\n    layout: {}\n    dtype: {}\n",
+             kInterpolationNames[static_cast<size_t>(output.sampling.interpolation)], name_of(format.layout),
+             name_of(format.dtype));
+  if (const Normalization& normalize = format.normalize; format.dtype != DType::kUint8) {
+    fmt::print("    normalize: {{divisor: {:.12g}, mean: [{}], std: [{}], in_float32: {}}}\n", normalize.divisor,
+               fmt::join(normalize.mean, ", "), fmt::join(normalize.std, ", "), normalize.in_float32);
+  }
+  fmt::print("    border_value: [{}]\n    pad_after_normalize: {}\n", fmt::join(format.border_value, ", "),
+             format.pad_after_normalize);
+  if (!rig.sources[camera.source].format_is_given) {
+    fmt::print("  note      image files are decoded to nv12; for the library's bytes, give \"{}\" `format: rgb`\n",
+               camera.name);
+  }
+}
+
+void print_side(std::span<const SideTensor> side) {
+  for (const SideTensor& tensor : side) {
+    fmt::print("  side      {}: {}\n", tensor.name, kSideKindNames[static_cast<size_t>(tensor.kind)]);
+  }
+}
+
 void print_output(const Rig& rig, const RigOutput& output) {
   fmt::print("output {}: {} {}, {}, {} view of {}x{}, {}\n", output.name, shape_text(output.shape()),
              name_of(output.format.dtype), name_of(output.format.layout), name_of(output.view.type),
              output.format.size.width, output.format.size.height,
              kInterpolationNames[static_cast<size_t>(output.sampling.interpolation)]);
+  if (!output.preprocess.empty()) print_preprocess(rig, output);
   const std::vector<CameraModel> cameras = output_cameras(rig, output);
   const std::vector<double> parts = coverage(cameras, output);
   fmt::print("  coverage ");
@@ -93,9 +127,7 @@ void print_output(const Rig& rig, const RigOutput& output) {
     fmt::print("]\n");
   }
   fmt::print("  memory    {:.1f} MiB\n", mib(estimate_memory(rig, output).total()));
-  if (std::ranges::max(parts) == 0) {
-    log_warning("output \"{}\" sees nothing: all of it is border. Check its view and its cameras' poses", output.name);
-  }
+  print_side(output.side);
 }
 
 void print_set(const Rig& rig, const RigSet& set) {
@@ -106,7 +138,8 @@ void print_set(const Rig& rig, const RigSet& set) {
     fmt::print(", stacked as {}: {}x{}", set.stack, set.outputs.size(),
                shape_text(rig.outputs[set.outputs[0]].shape()));
   }
-  fmt::print("\n");
+  fmt::print("{}\n", set.on_missing == OnMissing::kBlank ? ", going on without a lost camera" : "");
+  print_side(set.side);
 }
 
 int run(int argc, char** argv) {

@@ -1,10 +1,11 @@
 #include <algorithm>
 #include <bit>
 
-#include "common/error.h"
+#include "common/files.h"
 #include "common/flags.h"
 #include "common/log.h"
 #include "selfdrive/recordings/npy.h"
+#include "selfdrive/recordings/recording.h"
 #include "selfdrive/rig/rig.h"
 #include "tools/cli/command.h"
 #include "tools/media/png.h"
@@ -89,16 +90,21 @@ int run(int argc, char** argv) {
   std::optional<int64_t> padding;
   Flags flags("camwarp map", std::string(kSummary));
   flags.add("--config", "RIG", &config, "The rig file, or the name of a ready-made rig", Flags::Need::kRequired);
-  flags.add("--output", "NAME", &name, "Only this output (default: all)");
-  flags.add("--padding", "PIXELS", &padding, "Instead of the output's padding_px");
+  flags.add("--output", "NAME", &name, "Only this output or stack (default: all)");
+  flags.add("--padding", "PIXELS", &padding, "Instead of the output's padding_px").within(0, 1024);
   flags.add("--out", "DIR", &out, "Where to write OUTPUT.MAP.npy and .png", Flags::Need::kRequired);
   if (!flags.parse(argc, argv)) return 0;
-  if (padding && (*padding < 0 || *padding > 1024)) refuse("--padding must be from 0 to 1024, not {}", *padding);
 
   const Rig rig = load_rig(config);
   for (const std::string& warning : rig.warnings) log_warning("{}", warning);
-  const std::span<const RigOutput> all = rig.outputs;
-  for (const RigOutput& output : name.empty() ? all : all.subspan(rig.output_index(name), 1)) {
+  const std::vector<std::filesystem::path> inputs = rig_files(config, rig);
+  for (const RigOutput& output : rig.outputs) {
+    if (!name.empty() && std::ranges::count(rig.output_indices(name), rig.find_output(output.name)) == 0) continue;
+    for (const std::string_view map : {"coordinates", "valid", "score", "camera_index", "padding"}) {
+      for (const std::string_view extension : {"npy", "png"}) {
+        refuse_to_replace(std::filesystem::path(out) / fmt::format("{}.{}.{}", output.name, map, extension), inputs);
+      }
+    }
     write_maps(rig, output, static_cast<int>(padding.value_or(output.sampling.padding_px)), out);
   }
   return 0;

@@ -1,6 +1,7 @@
 """Calibration files in rigs: real ones, and ones that OpenCV writes. calibration_file_test.cc has each format."""
 
 import re
+import struct
 
 import cv2
 import numpy as np
@@ -38,6 +39,34 @@ def opencv_pixels():
 @pytest.mark.parametrize("kind", ["yml", "xml", "json"])
 def test_files_that_opencv_writes_project_as_in_opencv(tmp_path, kind):
     found = maps(tmp_path, rig_with(opencv_file(tmp_path / f"camera.{kind}")))["out"]
+    assert np.abs(found.coordinates[0] - opencv_pixels()).max() < 0.001
+
+
+def test_arrays_that_numpy_saves_project_as_in_opencv(tmp_path):
+    file, extras = tmp_path / "camera.npz", {"ret": 0.3, "rvecs": np.zeros((900, 3, 1)), "note": np.array([{}, 1])}
+    for save in (
+        lambda: np.savez(file, mtx=MATRIX, dist=TERMS, **extras),
+        lambda: np.savez(file, 0.3, MATRIX, TERMS),
+        lambda: np.savez_compressed(file, K=np.asfortranarray(MATRIX, "f"), D=TERMS, image_size=(640, 480)),
+        lambda: np.savez(
+            file, camera_matrix=MATRIX.T, dist_coeffs=TERMS, distortion_model="plumb_bob", width=640, height=480
+        ),
+    ):
+        save()
+        assert np.abs(maps(tmp_path, rig_with(file, [640, 480]))["out"].coordinates[0] - opencv_pixels()).max() < 0.001
+    whole = file.read_bytes()
+    for damaged in whole[:-30], whole.replace(struct.pack("<d", 500.25), struct.pack("<d", 500.5)):
+        file.write_bytes(damaged)
+        assert "damaged" in check(tmp_path, rig_with(file), status=2).stderr
+    np.savez(file, mtx=MATRIX, dist=TERMS.astype(object))
+    assert "a pickle" in check(tmp_path, rig_with(file, [640, 480]), status=2).stderr
+
+
+def test_colmap_s_binary_cameras_project_as_in_opencv(tmp_path):
+    first = struct.pack("<QIiQQ3d", 2, 1, 0, 64, 48, 50, 32, 24)
+    second = struct.pack("<IiQQ12d", 5, 6, 640, 480, 500.25, 505.5, 323.25, 236.625, *TERMS[0], 0, 0, 0)
+    (tmp_path / "cameras.bin").write_bytes(first + second)
+    found = maps(tmp_path, rig_with("cameras.bin", camera=5))["out"]
     assert np.abs(found.coordinates[0] - opencv_pixels()).max() < 0.001
 
 

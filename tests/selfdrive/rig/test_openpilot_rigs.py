@@ -119,6 +119,7 @@ def test_real_frames_equal_opencv_fixed_point_remap(tmp_path, data, footage, rec
         ("0.9.7", "clamped", "float32", 1),
         ("0.10.3", "clamped", "uint8", 4),
         ("2026.02", "nearest", "uint8", 4),
+        ("2026.05", "nearest", "uint8", 4),
         ("2026.09", "nearest", "uint8", None),
     ],
 )
@@ -151,10 +152,23 @@ def test_the_driver_view_is_the_bottom_centre_crop(tmp_path):
     assert np.array_equal(warp(tmp_path, "openpilot-tici", driver=nv12(y, u, v))["driver_img"][0], y[248:, 244:1684])
 
 
-def test_the_newest_driver_view_is_16_outside_the_picture(tmp_path):
+@pytest.mark.parametrize("era", ["2026.05", "0.11.1", "2026.09"])
+def test_the_newer_driver_views_are_16_outside_the_picture(tmp_path, era):
     frame = nv12(*noise_planes(1344, 760))
-    tensor = warp(tmp_path, "openpilot-mici-2026.09", ["cpu"], driver=frame)["driver_img"][0]
+    tensor = warp(tmp_path, f"openpilot-mici-{era}", ["cpu"], driver=frame)["driver_img"][0]
     assert (tensor[863:] == 16).all() and tensor[861].std() > 50
+
+
+@pytest.mark.parametrize(("device", "size"), [("sim", (1928, 1208)), ("webcam", (1280, 720))])
+@pytest.mark.parametrize(("era", "big_focal"), [("2026.05", 567), ("2026.07", 2648)])
+def test_a_single_stream_gives_both_driving_inputs(tmp_path, device, size, era, big_focal):
+    planes, rpy = noise_planes(*size), (0, 0.02, 0.01)
+    tensors = warp(tmp_path, calibrated(tmp_path, f"openpilot-{device}-{era}", rpy), ["cpu"], road=nv12(*planes))
+    for output, focal in ("img", 2648), ("big_img", big_focal):
+        expected = nearest_tensor(planes, openpilot_matrix(focal, (1928, 1208), rpy, output))
+        assert np.mean(tensors[output][0, 6:] == expected) > 0.995
+    report = check(tmp_path, f"openpilot-{device}-{era}-live").stdout
+    assert set(re.findall(r"visionipc (\w+)", report)) == {"road"}
 
 
 @pytest.mark.parametrize("device", ["neo", "tici", "mici"])

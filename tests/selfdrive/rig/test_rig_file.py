@@ -3,11 +3,12 @@
 import re
 import resource
 
+import cv2
 import numpy as np
 import pytest
 
 from tests.conftest import ROOT, camwarp
-from tests.transforms.workbench import RIGS, check, flat_planes, nv12, one_camera, warp
+from tests.transforms.workbench import RIGS, check, flat_planes, maps, nv12, one_camera, rotation, warp
 
 RIG = """\
 cameras:
@@ -38,7 +39,25 @@ def test_shipped_rigs_load_without_a_warning(tmp_path, rig):
     ("old", "doubtful", "warning", "fine"),
     [
         ("focal: 500", "focal: 4.2", "not millimetres", "focal: 100"),
-        ("focal: 500", "focal: 500, center: [0.5, 0.5]", "not fractions", "focal: 500, center: [0, 0]"),
+        ("focal: 500", "focal: 500, center: [0.5, 0.5]", "not fractions", "focal: 500, center: [345, 210]"),
+        (
+            "focal: 500",
+            "focal: 500, center: [640, 480]",
+            "about 1281x961",
+            "focal: 500, center: [0, 0], size: [640, 480]",
+        ),
+        (
+            "pinhole, focal: 500",
+            "radtan, focal: 260, coefficients: [-1.27416, -0.38104, 0, 0, 0, -1.07793, -0.68757, 0]",
+            "pole or turns back at 39.0 degrees",
+            "radtan, focal: 600, coefficients: [-1.27416, -0.38104, 0, 0, 0, -1.07793, -0.68757, 0]",
+        ),
+        (
+            "layout: yuv6",
+            "dtype: float32\n    normalize: {divisor: 255, mean: 120, std: 60}",
+            "nearly flat",
+            "dtype: float32\n    normalize: {mean: 120, std: 60}",
+        ),
         ("500", "500, size: [1280, 720], scale: auto", "far from square", "500, size: [1280, 960], scale: auto"),
         (
             "layout: yuv6",
@@ -65,7 +84,6 @@ def test_check_explains_shapes_coverage_and_memory(tmp_path):
         tmp_path, RIG.replace("{type: pinhole, focal: 100}", "{type: matrix, camera_from_output: [1,0,-32,0,1,0]}")
     )
     assert "road 50.0%" in half.stdout
-    assert 'output "img" sees nothing' in checked(tmp_path, RIG.replace("[0, 2, 0]", "[0, 2, 180]")).stderr
 
 
 SPELLINGS = {
@@ -113,7 +131,10 @@ def test_other_spellings_give_the_same_rig(tmp_path, spelling):
         ("model: pinhole", "model: fisheye", "takes 4 coefficients"),
         ("focal: 500", "focal: 500, max_angle_deg: 190", "half the field of view"),
         ("    lens: {model: pinhole, focal: 500}\n", "", 'needs a `lens` on the camera "road"'),
-        ("rpy_deg: [0, 2, 0]", "rpy_deg: [0, 2, 0], openpilot_rpy: [0, 0, 0]", "not both"),
+        ("rpy_deg: [0, 2, 0]", "rpy_deg: [0, 2, 0], openpilot_rpy: [0, 0, 0]", "only one of"),
+        ("rpy_deg: [0, 2, 0]", "quaternion_xyzw: [0, 0, 1, 1]", "has length 1"),
+        ("[0, 2, 0]", "[0, 2, 180]", "shows nothing"),
+        ("type: pinhole, focal: 100", "type: resize, offset: [64, 0]", "shows nothing"),
         ("type: pinhole, focal: 100", "type: matrix, camera_from_output: [1, 2, 0, 2, 4, 0]", "singular"),
         ("size: [640, 480]", "region: [1, 0, 640, 480]", "even"),
         ("yuv6", "yuv6\n    history: [0, -4]", "earlier frames first"),
@@ -166,6 +187,7 @@ PAST_LIMITS = {
     "file length": (RIG + "#" * (1 << 20), "limit of 1048576 bytes"),
     "nesting": ("cameras: " + "[" * 100_000, "nested more than"),
     "aliases": (LAUGHS, "unknown key"),
+    "chained aliases": ("- &a0 [1]\n" + "".join(f"- &a{n + 1} [*a{n}]\n" for n in range(40_000)), "nested more than"),
     "endless calibration": (RIG.replace("model: pinhole, focal: 500", "file: /dev/zero"), "longer than the limit"),
 }
 
@@ -175,6 +197,32 @@ def test_a_rig_past_a_limit_is_refused_in_little_time_and_memory(tmp_path, limit
     rig, message = PAST_LIMITS[limit]
     (tmp_path / "rig.yaml").write_text(rig if isinstance(rig, str) else str(rig).replace("(", "[").replace(")", "]"))
     assert message in camwarp("check", "--config", tmp_path / "rig.yaml", status=2, preexec_fn=tight_limits).stderr
+
+
+@pytest.mark.parametrize("text", ["K: [" + "1," * 7_000_000 + "1]", "K:\n" + "- 1\n" * 100_000], ids=["flow", "block"])
+def test_a_calibration_of_very_many_numbers_is_refused_in_little_memory(tmp_path, text):
+    (tmp_path / "lens.yaml").write_text(text)
+    (tmp_path / "rig.yaml").write_text(RIG.replace("model: pinhole, focal: 500", "file: lens.yaml"))
+    assert "the limit" in camwarp("check", "--config", tmp_path / "rig.yaml", status=2, preexec_fn=tight_limits).stderr
+
+
+@pytest.mark.parametrize("view", ["ground, metres_per_pixel: 0.5", "cylinder, focal: 20", "equirect"])
+def test_wide_views_show_black_outside_the_image(tmp_path, view):
+    (tmp_path / "rig.yaml").write_text(RIG.replace("pinhole, focal: 100", view).replace("yuv6", "y"))
+    luma = warp(tmp_path, tmp_path / "rig.yaml", ["cpu"], road=nv12(*flat_planes(640, 480, (200, 128, 128))))["img"][0]
+    seen = maps(tmp_path, tmp_path / "rig.yaml")["img"].valid > 0
+    assert np.median(luma[seen]) == 200 and (luma[~seen] == 16).mean() > 0.99
+
+
+def test_a_quaternion_and_a_matrix_give_the_pose_of_their_angles(tmp_path):
+    turn = rotation(3, 10, -20)
+    vector = cv2.Rodrigues(turn)[0].ravel()
+    angle = np.linalg.norm(vector)
+    xyzw = np.append(vector / angle * np.sin(angle / 2), np.cos(angle / 2)).tolist()
+    matrix = np.vstack([np.column_stack([turn, [1, 2, 3]]), [0, 0, 0, 1]]).tolist()
+    for pose in f"quaternion_xyzw: {xyzw}, position_m: [1, 2, 3]", f"matrix: {matrix}":
+        report = checked(tmp_path, RIG.replace("rpy_deg: [0, 2, 0], position_m: [0, 0, 1.2]", pose)).stdout
+        assert "rpy_deg [3.000, 10.000, -20.000], position_m [1, 2, 3]" in report
 
 
 def test_a_rig_at_the_limits_runs(tmp_path):
