@@ -4,6 +4,7 @@
 
 #include "common/error.h"
 #include "selfdrive/pipeline/types.h"
+#include "transforms/geometry/project.h"
 
 namespace camwarp {
 namespace {
@@ -54,6 +55,10 @@ std::vector<std::optional<CameraPoint>> TensorGeometry::to_camera_pixels(std::sp
     if (point) point->camera = output_.cameras[point->camera];
   }
   return points;
+}
+
+std::vector<Vec3> TensorGeometry::project(std::span<const Vec3> points_m) const {
+  return project_points(cameras_, output_.view, size(), points_m);
 }
 
 }  // namespace camwarp

@@ -22,6 +22,8 @@ class TensorGeometry {
   // Takes pixels of the picture back to the camera that is sampled there; CameraPoint::camera is an index into
   // Rig::cameras, and a tile's pixels count from its own corner. Nothing where no camera sees the point.
   std::vector<std::optional<CameraPoint>> to_camera_pixels(std::span<const Vec2> pixels) const;
+  // Where the picture shows points of the vehicle frame, as project_points() gives them.
+  std::vector<Vec3> project(std::span<const Vec3> points_m) const;
 
  private:
   RigOutput output_;

@@ -35,6 +35,15 @@ def test_maps_masks_and_points_are_those_of_a_pinhole_twice_as_long():
     assert RIG.to_camera("img", (3, 4), backwards)[0] == -1
 
 
+def test_a_box_that_touches_the_edge_is_clipped():
+    output = "{camera: road, size: [64, 64], view: {type: resize, fit: letterbox}}"
+    rig = camwarp.Rig.from_text(f"cameras: {{road: {{size: [128, 72]}}}}\noutputs: {{img: {output}}}")
+    # The image spans x from -0.5 to 63.5, and y from 13.5 to 49.5.
+    cameras, pixels = rig.to_camera("img", [[-1, 13], [64, 50], [32, 55]])
+    assert cameras.tolist() == [0, 0, -1]
+    np.testing.assert_allclose(pixels[:2], [[-0.5, -0.5], [127.5, 71.5]], atol=0.01)
+
+
 def test_frames_by_poses_are_the_pipelines_tensors():
     rig = camwarp.Rig.from_text(RIG.text.partition("  round:")[0])
     frames, poses = noise(3), [None, camwarp.Pose((0.1, 0, -0.05))]
@@ -77,7 +86,7 @@ def test_untile():
 def test_bad_arguments_name_what_was_expected():
     images, same = np.zeros((1, 48, 64), np.uint8), [np.eye(3)]
     for call, words in [
-        (lambda: camwarp.warp_images(images.astype(float), same, (4, 4)), "uint8, uint32 or float32; got float64"),
+        (lambda: camwarp.warp_images(images.astype(float), same, (4, 4)), "integers or float32.*got float64"),
         (lambda: camwarp.warp_images(images[0], same, (4, 4)), r"\(N, H, W\)"),
         (lambda: camwarp.warp_images(images, np.eye(3), (4, 4)), r"\(T, 3, 3\)"),
         (lambda: camwarp.warp_images(images, same, (4, 10**6)), "height.*16384"),

@@ -107,12 +107,27 @@ def test_the_rig_lines_printed_on_a_mismatch_do_fit(tmp_path, spawn, bus, exampl
     assert "but the daemon makes uint8 [72, 64]" in wrong.output() and "size: [30, 20]" in wrong.output()
 
     model = cast_model(tmp_path / "all.onnx", inputs)
-    absent = example("run_onnx.py", model, "--bus", bus, "--timeout", 0.1)
-    assert absent.wait(60) == 1
+    absent = example("run_onnx.py", model, "--bus", bus, "--timeout", 1000)
+    assert absent.wait(60) == 2
+    assert 'wants "packed", "last", "grey"' in absent.output()
     daemon.terminate()
     daemon.wait(30)
     start_daemon(spawn, bus, write_rig(tmp_path, CAMERAS + absent.output()[absent.output().index("outputs:") :]))
     assert play_until_exit(example("run_onnx.py", model, "--bus", bus, "--frames", 1), bus, {"road": noise(1)[0]}) == 0
+
+
+def test_the_best_local_provider_on_offer_is_asked_for(tmp_path, run_onnx, monkeypatch):
+    offered, asked = ["CUDAExecutionProvider", "AzureExecutionProvider", "CPUExecutionProvider"], []
+    open_session = run_onnx.onnxruntime.InferenceSession
+
+    def on_the_cpu(model, settings, providers):
+        asked.extend(providers)
+        return open_session(model, settings, providers=providers[-1:])
+
+    monkeypatch.setattr(run_onnx.onnxruntime, "get_available_providers", lambda: offered)
+    monkeypatch.setattr(run_onnx.onnxruntime, "InferenceSession", on_the_cpu)
+    run_onnx.open_session(cast_model(tmp_path / "m.onnx", {"copy": ("uint8", [72, 64])}))
+    assert asked == ["CUDAExecutionProvider", "CPUExecutionProvider"]
 
 
 def test_a_slow_model_gets_the_newest_tensor(tmp_path, spawn, bus, run_onnx):

@@ -14,10 +14,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from camwarp import InputError, fleet
+from camwarp import FramePublisher, InputError, Subscriber, fleet
 from tests.conftest import ROOT, camwarp, wait_until
 from tests.selfdrive.recordings.test_routes import ROUTE, VIDEOS, route, whole  # noqa: F401
-from tests.tools.recordings import copying_rig, encode, load, noise
+from tests.tools.recordings import copying_rig, encode, load, noise, start_daemon, start_recording
 
 pytestmark = pytest.mark.timeout(300)
 SHARDS = [f"{ROUTE}--{segment}" for segment in range(3)]
@@ -157,3 +157,41 @@ def test_nothing_of_the_users_is_replaced(tmp_path):
     (tmp_path / "clip").mkdir()
     with pytest.raises(InputError, match="in the way"):
         fleet.make_shards(["clip.mp4"], tmp_path, rig)
+
+
+def test_a_changed_recording_is_made_again_and_no_folder_gets_a_second_rig(cluster, tmp_path):
+    rig, out, clips = copying_rig(tmp_path), tmp_path / "out", [tmp_path / f"{name}.nv12" for name in "abc"]
+    for clip in clips:
+        noise(3).tofile(clip)
+        os.utime(clip, (1000, 1000))
+    assert fleet.make_shards(clips[:2], out, rig).made == ["a", "b"]
+    noise(3, seed=1).tofile(clips[1])
+    assert fleet.make_shards(clips[:2], out, rig) == fleet.Report(made=["b"], skipped=["a"])
+    np.testing.assert_array_equal(load(out / "b", "copy")[0], noise(3, seed=1))
+    with pytest.raises(InputError, match="out/a was made with rig"):
+        fleet.make_shards(clips[2:], out, copying_rig(tmp_path, color="{range: full}"))
+    assert visible(out) == ["a", "b"]
+
+
+def test_a_changed_segment_is_made_again_with_those_after_it(cluster, whole, route, tmp_path):  # noqa: F811
+    assert fleet.make_shards(route, tmp_path / "out", whole / "rig.yaml").made == SHARDS
+    os.utime(route / SHARDS[1] / VIDEOS["wide"], (1000, 1000))
+    assert fleet.make_shards(route, tmp_path / "out", whole / "rig.yaml") == fleet.Report(SHARDS[1:], SHARDS[:1])
+
+
+def test_logs_that_bring_different_rigs_are_refused(tmp_path, spawn, bus):
+    for name, size in ("a", (64, 48)), ("b", (32, 24)):
+        daemon = start_daemon(spawn, bus, copying_rig(tmp_path, size=size))
+        recorder = start_recording(spawn, bus, tmp_path / name)
+        with (
+            Subscriber("copy", bus, timeout_s=30) as tensors,
+            FramePublisher("road", size, bus, lossless=True) as camera,
+        ):
+            camera.publish(noise(1, size=size)[0])
+            tensors.receive()
+        wait_until(lambda: "recording" in recorder.output(), "the recorder")  # noqa: B023
+        for process in recorder, daemon:
+            process.terminate()
+            process.wait(30)
+    with pytest.raises(InputError, match="do not bring the same rig"):
+        fleet.make_shards([tmp_path / "a", tmp_path / "b"], tmp_path / "out")

@@ -157,6 +157,11 @@ def test_a_pickle_needs_none_of_the_rigs_files(tmp_path):
         (tmp_path / name).unlink()
     copy = pickle.loads(pickle.dumps(pipeline))
     np.testing.assert_array_equal(copy.process(frames)["img"], pipeline.process(frames)["img"])
+    for content in lens, lens.encode():
+        rig = camwarp.Rig.from_text(files["rig.yaml"], {"lens.yaml": content})
+        np.testing.assert_array_equal(rig.map("img").x, pipeline.rig.map("img").x)
+    with pytest.raises(TypeError, match="text or bytes, not int"):
+        camwarp.Rig.from_text(files["rig.yaml"], {"lens.yaml": 3})
 
 
 def test_forked_workers_get_the_same_bytes_while_the_parent_is_warping():

@@ -35,7 +35,8 @@ def main() -> None:
     with contextlib.ExitStack() as cleanup:
         video = None
         for tensors, scores in results(options, also=("picture",)):
-            picture, slot = tensors["picture"].data, round(tensors["picture"].capture_ns * VIDEO_HZ / 1e9)
+            picture = tensors["picture"].data
+            slot = round(tensors["picture"].sources[0].capture_ns * VIDEO_HZ / 1e9)
             masks = {name: scores[name][0].argmax(axis=0) for name in PAINT}
             draw(picture, masks)
             if video is None:

@@ -1,4 +1,4 @@
-"""Runs an ONNX model on the newest tensors of the bus. Each input is fed from the output of the same name."""
+"""Runs an ONNX model on the newest tensors of the bus. Each input is fed from the rig's tensor of that name."""
 
 import argparse
 import itertools
@@ -20,15 +20,35 @@ import onnxruntime
 
 Arrays = dict[str, NDArray[Any]]
 DTYPES = {"tensor(uint8)": "uint8", "tensor(int8)": "int8", "tensor(float16)": "float16", "tensor(float)": "float32"}
+SIDE_KINDS = {(3, 3): "intrinsics", (4, 4): "image_from_vehicle or vehicle_from_camera"}
+# This one sends the model's inputs to a server.
+REMOTE_PROVIDER = "AzureExecutionProvider"
 
 
-def fitted(array: NDArray[Any], wanted: Any) -> NDArray[Any] | None:
-    """The array with the batch axes that the input has, or None if it does not fit."""
-    array = array.reshape((1,) * (len(wanted.shape) - array.ndim) + array.shape)
-    if array.dtype.name != DTYPES.get(wanted.type) or array.ndim != len(wanted.shape):
-        return None
-    fixed = [(has, needs) for has, needs in zip(array.shape, wanted.shape, strict=True) if isinstance(needs, int)]
-    return array if all(has == needs for has, needs in fixed) else None
+def batched(shape: tuple[int, ...], wanted: Any) -> tuple[int, ...]:
+    return (1,) * (len(wanted.shape) - len(shape)) + shape
+
+
+def check_fit(rig: camwarp.Rig, inputs: list[Any]) -> None:
+    if missing := [f'"{wanted.name}"' for wanted in inputs if wanted.name not in rig.outputs]:
+        raise camwarp.InputError(f"the model wants {', '.join(missing)}, but the daemon makes only {list(rig.outputs)}")
+    for wanted in inputs:
+        made = rig.outputs[wanted.name]
+        check_tensor(made.shape, made.dtype.name, wanted)
+
+
+def check_tensor(shape: tuple[int, ...], dtype: str, wanted: Any) -> None:
+    sides = itertools.zip_longest(batched(shape, wanted), wanted.shape, fillvalue=-1)
+    if dtype != DTYPES.get(wanted.type) or any(isinstance(needs, int) and has != needs for has, needs in sides):
+        raise camwarp.InputError(
+            f'the model wants "{wanted.name}" as {wanted.type} {wanted.shape}, '
+            f"but the daemon makes {dtype} {list(shape)}"
+        )
+
+
+def side_kinds(wanted: Any) -> str | None:
+    """The side tensors of the input's shape."""
+    return SIDE_KINDS.get(tuple(wanted.shape[-2:])) if wanted.type == "tensor(float)" else None
 
 
 def rig_lines(wanted: Any) -> str | None:
@@ -57,13 +77,17 @@ def rig_lines(wanted: Any) -> str | None:
 
 
 def advice(inputs: list[Any]) -> str:
-    pictures = {wanted.name: lines for wanted in inputs if (lines := rig_lines(wanted))}
+    pictures = {wanted.name: lines for wanted in inputs if not side_kinds(wanted) and (lines := rig_lines(wanted))}
     text = "These rig lines would fit; take the camera, view, history and scaling from the model's training:\n\n"
     text += "outputs:\n" + "".join(pictures.values())
     if len(pictures) > 1:
         text += f"sets:\n  model: {{outputs: [{', '.join(pictures)}]}}\n"
-    others = [wanted.name for wanted in inputs if wanted.name not in pictures]
-    return text + (f"# No picture fits {', '.join(others)}: give --zeros NAME for each.\n" if others else "")
+    for wanted in inputs:
+        if kinds := side_kinds(wanted):
+            text += f"# For {wanted.name}, give its output or set `side: {{KIND: {wanted.name}}}`; KIND is {kinds}.\n"
+        elif wanted.name not in pictures:
+            text += f"# No one picture fits {wanted.name}: make it a set's `stack`, or give --zeros {wanted.name}.\n"
+    return text
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
@@ -82,7 +106,11 @@ def open_session(model: Path) -> Any:
     settings = onnxruntime.SessionOptions()
     # Threads that spin between runs would take the daemon's cores.
     settings.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    return onnxruntime.InferenceSession(model, settings)
+    # They are listed best first. One that cannot start, as CUDA without a GPU, gives way to the next.
+    providers = [name for name in onnxruntime.get_available_providers() if name != REMOTE_PROVIDER]
+    session = onnxruntime.InferenceSession(model, settings, providers=providers)
+    print(f"running on {session.get_providers()[0]}", file=sys.stderr)
+    return session
 
 
 def results(
@@ -104,15 +132,13 @@ def results(
         # A subscriber hands out the newest tensor and skips the rest, so a slow model builds no backlog.
         with camwarp.SetSubscriber([*(i.name for i in inputs), *also], options.bus, timeout_s=options.timeout) as bus:
             print(f"waiting for {', '.join(bus.outputs)}", file=sys.stderr)
+            check_fit(camwarp.running_rig(options.bus, options.timeout), inputs)
             for tensors in itertools.islice(bus, options.frames):
-                feed = {wanted.name: fitted(tensors[wanted.name].data, wanted) for wanted in inputs}
+                feed = {}
                 for wanted in inputs:
-                    if feed[wanted.name] is None:
-                        data = tensors[wanted.name].data
-                        raise camwarp.InputError(
-                            f'the model wants "{wanted.name}" as {wanted.type} {wanted.shape}, '
-                            f"but the daemon makes {data.dtype} {list(data.shape)}"
-                        )
+                    data = tensors[wanted.name].data
+                    check_tensor(data.shape, data.dtype.name, wanted)  # A reload may have changed it.
+                    feed[wanted.name] = data.reshape(batched(data.shape, wanted))
                 has_run = True
                 yield tensors, dict(zip(names, session.run(names, feed | zeros), strict=True))
     except (camwarp.InputError, TimeoutError) as error:
@@ -133,7 +159,8 @@ def run_main(body: Callable[[], None]) -> None:
 
 def report(tensors: dict[str, camwarp.Tensor], summary: str) -> None:
     tensor = next(iter(tensors.values()))
-    latency_ns = time.clock_gettime_ns(time.CLOCK_BOOTTIME) - max(source.publish_ns for source in tensor.sources)
+    published_ns = max((source.publish_ns for source in tensor.sources), default=tensor.publish_ns)
+    latency_ns = time.clock_gettime_ns(time.CLOCK_BOOTTIME) - published_ns
     print(f"frame {tensor.frame_id}: done {latency_ns / 1e6:.0f} ms after it was published; {summary}", flush=True)
 
 

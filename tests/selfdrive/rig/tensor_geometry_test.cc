@@ -36,6 +36,8 @@ sets:
   expect_middle_at(0, 1, kAhead, 15.5);
   expect_middle_at(1, 1, kAhead, 23.5);  // Turned left, it has the road ahead half a focal length to the right.
   expect_middle_at(1, 0, kLeft, 15.5);
+  const Vec3 seen = TensorGeometry(rig, batches[1].info, 1).project(std::vector<Vec3>{{8, -2, 1}})[0];
+  EXPECT_NEAR(std::hypot(seen[0] - 4.5, seen[1] - 1, seen[2] - 8), 0, 1e-9);
   EXPECT_THROW(TensorGeometry(rig, batches[0].info, 2), InputError);
 }
 

@@ -2,7 +2,9 @@
 
 from camwarp._native import VERSION, InputError
 from camwarp.batch import untile, warp_frames, warp_images, warp_labels
-from camwarp.bus import CalibrationPublisher, FramePublisher, SetSubscriber, Subscriber
+from camwarp.bus import CalibrationPublisher, FramePublisher, SetSubscriber, Subscriber, running_rig
+from camwarp.comparison import Comparison, compare
+from camwarp.images import load_image
 from camwarp.pipeline import Pipeline
 from camwarp.recordings import Reader, read, segments
 from camwarp.rig import Camera, Map, Output, Rig, Source
@@ -13,6 +15,7 @@ __all__ = [
     "Calibration",
     "CalibrationPublisher",
     "Camera",
+    "Comparison",
     "FramePublisher",
     "InputError",
     "Map",
@@ -26,7 +29,10 @@ __all__ = [
     "SourceFrame",
     "Subscriber",
     "Tensor",
+    "compare",
+    "load_image",
     "read",
+    "running_rig",
     "segments",
     "untile",
     "warp_frames",

@@ -1,13 +1,15 @@
 """Native objects under threads and fork()."""
 
 import os
+import sys
 import threading
 import weakref
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, TypeVar
 
 from camwarp import _native
 
 T = TypeVar("T")
+C = TypeVar("C", bound="Closing")
 
 
 class Handle(Generic[T]):
@@ -40,8 +42,10 @@ class Handle(Generic[T]):
         return self._native is not None
 
     def close(self) -> None:
-        with self._lock:
+        # At exit, a daemon thread that holds the lock never runs again.
+        if self._lock.acquire(blocking=not sys.is_finalizing()):
             self._native = None
+            self._lock.release()
 
     def disown(self) -> None:
         if self._native is not None:
@@ -59,7 +63,7 @@ class Closing:
     def close(self) -> None:
         self._handle.close()
 
-    def __enter__(self) -> Self:
+    def __enter__(self: C) -> C:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -3,14 +3,14 @@
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator
-from typing import Literal, TypeVar
-
-from numpy.typing import ArrayLike
+from typing import TypeVar
 
 from camwarp import _native
-from camwarp._checks import PathLike, frame_array, frame_shape, path_bytes, pixel_size, whole_number
+from camwarp._arrays import ArrayIn, FrameIn, FrameShape
+from camwarp._checks import PathLike, path_bytes, pixel_size, whole_number
 from camwarp._handle import Closing, Handle
 from camwarp._native import InputError
+from camwarp.rig import Rig
 from camwarp.tensor import Pose, Tensor, checked_poses, to_tensor
 
 T = TypeVar("T")
@@ -31,6 +31,10 @@ def _slices_ms(timeout_s: float | None) -> Iterator[int]:
             return
 
 
+def _time_ns(value: int, what: str) -> int:
+    return whole_number(value, what, -MAX_INT64, MAX_INT64)
+
+
 class FramePublisher(Closing):
     """Publishes one source's frames. It never waits, unless it is `lossless`: the daemon then takes every frame."""
 
@@ -42,36 +46,56 @@ class FramePublisher(Closing):
         size: Iterable[int],
         bus: PathLike | None = None,
         *,
-        format: Literal["nv12", "nv21", "i420"] = "nv12",
+        format: str = "nv12",
         slots: int = 8,
         lossless: bool = False,
+        replayed: bool = False,
         timeout_s: float | None = 30,
     ) -> None:
+        """`format` is any of a rig's. `replayed` frames are from a recording, so none counts as late or frozen."""
         size = pixel_size(size)
         slots = whole_number(slots, "slots", 2, 64)
-        native = _native.FrameWriter(path_bytes(bus), name, *size, format, slots, bool(lossless))
+        native = _native.FrameWriter(path_bytes(bus), name, *size, format, slots, bool(lossless), bool(replayed))
         self._handle = Handle(native, "frame publisher")
-        self._name, self._shape, self._format = name, frame_shape(size), format
+        self._name, self._size, self._shape = name, size, FrameShape.of(size, format)
         self._lossless, self._timeout_s = lossless, timeout_s
         self._next_id = 0
 
-    def publish(self, frame: ArrayLike, capture_ns: int | None = None, frame_id: int | None = None) -> None:
-        """Copies a frame to the bus. By default it was captured now, on CLOCK_BOOTTIME, and ids count up."""
-        array = frame_array(frame, self._name, self._shape, self._format)
+    def publish(
+        self, frame: FrameIn, capture_ns: int | None = None, frame_id: int | None = None, *, end_ns: int = 0
+    ) -> None:
+        """Copies a frame, as Pipeline.process() takes it, to the bus.
+
+        By default it was captured now, on CLOCK_BOOTTIME, and ids count up. `end_ns` is when its exposure ended.
+        """
+        arrays = self._shape.readable(frame, self._name)
         now_ns = time.clock_gettime_ns(time.CLOCK_BOOTTIME)
-        capture_ns = now_ns if capture_ns is None else whole_number(capture_ns, "capture_ns", -MAX_INT64, MAX_INT64)
+        capture_ns = now_ns if capture_ns is None else _time_ns(capture_ns, "capture_ns")
         frame_id = self._next_id if frame_id is None else whole_number(frame_id, "frame_id", 0, MAX_INT64)
         if self._lossless:
             self._wait(_native.FrameWriter.wait_for_room, self._timeout_s, "take the next frame of")
         with self._handle as native:
-            native.publish(array, frame_id, capture_ns)
+            native.publish(arrays, frame_id, capture_ns, _time_ns(end_ns, "end_ns"))
             self._next_id = frame_id + 1
 
-    def attach_calibration(self, camera: str, pose: Pose) -> int:
-        """Sends a pose with the frames, so that it holds from exactly the next one. Returns its id."""
-        checked_poses({camera: pose})
+    def restart(self, size: Iterable[int] | None = None, format: str | None = None) -> None:
+        """Begins a new stream, for a camera that has restarted or changed its frames. That clears the history."""
+        size, format = pixel_size(self._size if size is None else size), format or self._shape.format
+        if self._lossless:
+            self._wait(_native.FrameWriter.wait_until_read, self._timeout_s, "take the last frames of")
         with self._handle as native:
-            return native.attach(camera, pose)
+            native.restart(*size, format)
+            self._size, self._shape = size, FrameShape.of(size, format)
+
+    def promise_nothing_before(self, capture_ns: int) -> None:
+        """Lossless: no earlier frame follows, so other cameras' frames need not wait for one."""
+        with self._handle as native:
+            native.promise_nothing_before(_time_ns(capture_ns, "capture_ns"))
+
+    def attach_calibration(self, camera: str, pose: Pose | ArrayIn) -> int:
+        """Sends a pose with the frames: it holds from exactly the next one, and ends with them. Returns its id."""
+        with self._handle as native:
+            return native.attach(camera, checked_poses({camera: pose})[camera])
 
     def wait_for_daemon(self, timeout_s: float | None = None) -> None:
         """Frames published before a daemon has subscribed are lost. Raises TimeoutError."""
@@ -97,17 +121,30 @@ class CalibrationPublisher(Closing):
     def __init__(self, bus: PathLike | None = None) -> None:
         self._handle = Handle(_native.PoseWriter(path_bytes(bus)), "calibration publisher")
 
-    def publish(self, camera: str, pose: Pose, from_capture_ns: int | None = None) -> int:
+    def publish(self, camera: str, pose: Pose | ArrayIn, from_capture_ns: int | None = None) -> int:
         """Returns the id that tensors will name. The pose holds at once, or from a capture time."""
-        checked_poses({camera: pose})
         if from_capture_ns is not None:
-            from_capture_ns = whole_number(from_capture_ns, "from_capture_ns", -MAX_INT64, MAX_INT64)
+            from_capture_ns = _time_ns(from_capture_ns, "from_capture_ns")
         with self._handle as native:
-            return native.publish(camera, pose, from_capture_ns)
+            return native.publish(camera, checked_poses({camera: pose})[camera], from_capture_ns)
+
+    def reset(self, camera: str) -> None:
+        """Puts the camera back to its pose in the rig."""
+        with self._handle as native:
+            native.reset(camera)
+
+
+def running_rig(bus: PathLike | None = None, timeout_s: float | None = None) -> Rig:
+    """The rig of the daemon on the bus, as soon as there is one. Raises TimeoutError."""
+    reader = _native.RigReader(path_bytes(bus))
+    for ms in _slices_ms(timeout_s):
+        if (native := reader.wait(ms)) is not None:
+            return Rig._of(native)
+    raise TimeoutError(f"no daemon answered on this bus in {timeout_s} s")
 
 
 class _Subscriber(Closing):
-    _handle: Handle[_native.TensorReader]
+    _handle: Handle[_native.SetReader]
 
     def __init__(
         self,
@@ -133,7 +170,7 @@ class _Subscriber(Closing):
         self.timeout_s = timeout_s
         max_age_ms = whole_number(max_age_ms, "max_age_ms", 0, 2**31)
         keys = path_bytes(server_key), path_bytes(client_key)
-        native = _native.TensorReader(path_bytes(bus), self.outputs, bool(every), max_age_ms, remote or "", *keys)
+        native = _native.SetReader(path_bytes(bus), self.outputs, bool(every), max_age_ms, remote or "", *keys)
         self._handle = Handle(native, "subscriber")
         self._told_of_end = False
 

@@ -1,4 +1,4 @@
-"""Makes one shard of tensors for each segment of many routes, or for each video or log, on Ray."""
+"""Makes one shard of tensors for each segment of many routes, or for each video, log or bag, on Ray."""
 
 import argparse
 import codecs
@@ -18,7 +18,7 @@ from camwarp import _shards
 from camwarp._checks import PathLike, whole_number
 from camwarp._native import InputError
 from camwarp._shards import Recipe, Shard
-from camwarp.recordings import Recording
+from camwarp.recordings import Recording, Track
 from camwarp.rig import Rig
 
 try:
@@ -76,6 +76,7 @@ def make_shards(
     *,
     outputs: Iterable[str] | None = None,
     scale: bool = False,
+    track: Track = None,
     address: str | None = None,
     workers: int | None = None,
     progress: bool = True,
@@ -87,12 +88,13 @@ def make_shards(
     if workers is not None and (address or ray.is_initialized()):
         raise InputError("workers is for a local instance; a cluster uses the CPUs that it has")
     workers = workers if workers is None else whole_number(workers, "workers", 1, 4096)
-    recipe, folder, report = Recipe.checked(rig, outputs, scale), Path(out).absolute(), Report()
-    shards = _list_shards([recordings] if isinstance(recordings, str | os.PathLike) else recordings, report)
+    recipe, folder, report = Recipe.checked(rig, outputs, scale, track), Path(out).absolute(), Report()
+    shards = _list_shards([recordings] if isinstance(recordings, str | os.PathLike) else recordings, recipe, report)
     with _claimed(folder):
-        described, to_do = recipe.describe(), []
+        _shards.check_one_recipe(shards, recipe, folder)
+        to_do = []
         for shard in shards:
-            if _shards.is_finished(shard, described, folder):
+            if _shards.is_finished(shard, folder):
                 report.skipped.append(shard.name)
             else:
                 to_do.append(shard)
@@ -114,12 +116,14 @@ def make_shards(
     return report
 
 
-def _list_shards(recordings: Iterable[Recording] | Mapping[str, Recording], report: Report) -> list[Shard]:
+def _list_shards(
+    recordings: Iterable[Recording] | Mapping[str, Recording], recipe: Recipe, report: Report
+) -> list[Shard]:
     named = recordings.items() if isinstance(recordings, Mapping) else ((None, each) for each in recordings)
     shards = []
     for name, recording in named:
         try:
-            shards += _shards.shards_of(recording, name)
+            shards += _shards.shards_of(recording, name, recipe)
         except (InputError, OSError) as error:
             report.failed[name or str(recording)] = str(error)
     _shards.check_names(shards)
@@ -199,20 +203,23 @@ def _listed(argument: str) -> list[str]:
 
 def main() -> int:
     flags = argparse.ArgumentParser("python -m camwarp.fleet", description=__doc__)
-    flags.add_argument("recordings", nargs="+", metavar="RECORDING", help="a route, video or log; @FILE lists them")
+    flags.add_argument(
+        "recordings", nargs="+", metavar="RECORDING", help="a route, video, log or bag; @FILE lists them"
+    )
     flags.add_argument("--out", required=True, metavar="DIR", help="where the shards go")
     flags.add_argument(
         "--config", metavar="RIG", help="a rig file or a ready-made rig; logs and routes bring their own"
     )
     flags.add_argument("--output", action="append", metavar="NAME", help="write only these outputs")
     flags.add_argument("--scale", action="store_true", help="scale video of another size to the camera's")
+    flags.add_argument("--track", type=int, metavar="N", help="which of a file's video tracks to read, from 0")
     flags.add_argument("--address", metavar="HOST:PORT", help="a Ray cluster (default: a local instance)")
     flags.add_argument("--workers", type=int, metavar="N", help="of the local instance (default: one for each CPU)")
     args = flags.parse_args()
     options = {"outputs": args.output, "scale": args.scale, "address": args.address, "workers": args.workers}
     try:
         recordings = [path for argument in args.recordings for path in _listed(argument)]
-        report = make_shards(recordings, args.out, args.config, **options)
+        report = make_shards(recordings, args.out, args.config, track=args.track, **options)
     except (InputError, ConnectionError) as error:
         print(f"camwarp.fleet: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1

@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from camwarp import _native
-from camwarp._checks import Array, PathLike, frame_array, look_up
+from camwarp._arrays import ArrayIn, FrameIn, FrameShape, fillable
+from camwarp._checks import Array, PathLike, look_up
 from camwarp._handle import Handle
 from camwarp._native import InputError
-from camwarp.rig import Output, Rig, as_rig
-from camwarp.tensor import Pose, checked_poses
+from camwarp.rig import Output, Rig, Views, as_rig
+from camwarp.tensor import Poses, checked_poses
 
 
 class Pipeline:
@@ -23,7 +23,10 @@ class Pipeline:
     def __init__(self, rig: Rig | PathLike, backend: str = "cpu") -> None:
         self.rig = as_rig(rig)
         self._asked_backend = backend
-        self._made_from: dict[tuple[str, ...], list[Output | None]] = {}
+        self._frame_shapes = {name: FrameShape.of(each.size, each.format) for name, each in self.rig.sources.items()}
+        self._stacks = {name: output for name, output in self.rig.outputs.items() if output.kind == "stack"}
+        self._stacked = {part for stack in self._stacks.values() for part in stack.parts}
+        self._made_from: dict[tuple[str, ...], dict[str, Output]] = {}
         self._open()
 
     def _open(self) -> None:
@@ -34,24 +37,38 @@ class Pipeline:
     def __reduce__(self) -> Any:
         return type(self), (self.rig, self._asked_backend)
 
-    def process(self, frames: Mapping[str, ArrayLike], poses: Mapping[str, Pose] | None = None) -> dict[str, Array]:
-        """Takes frames that belong together, by source, and returns every output that they make, in new arrays.
+    def process(
+        self,
+        frames: Mapping[str, FrameIn],
+        poses: Poses | None = None,
+        *,
+        views: Views | None = None,
+        out: Mapping[str, ArrayIn] | None = None,
+    ) -> dict[str, Array]:
+        """Takes frames that belong together, by source, and returns every tensor that they make.
 
-        A frame is uint8 of shape (height * 3 / 2, width), with any strides. `poses` hold for this call alone.
+        A frame is uint8 of its source's `shape`, or a tuple of planes; any strides will do. `poses` and `views` hold
+        for this call alone: views={"img": {"flip": True}} replaces keys of that output's view, or of each in a stack.
+        Tensors are new arrays, or those that `out` gives by name. A stack's members are views of the stack.
         """
         if not isinstance(frames, Mapping):
-            example = f'{{"{next(iter(self.rig.sources))}": nv12}}'
+            example = f'{{"{next(iter(self.rig.sources))}": frame}}'
             raise TypeError(f"expected frames by name, as in {example}; got {type(frames).__name__}")
         names = tuple(frames)
         outputs = self._made_from.get(names) or self._made_from.setdefault(names, self._outputs_from(names))
         arrays = [
-            frame_array(frames[name], name, source.shape, source.format) if name in frames else None
-            for name, source in self.rig.sources.items()
+            shape.readable(frames[name], name) if name in frames else None for name, shape in self._frame_shapes.items()
         ]
-        tensors = [np.empty(output.shape, output.dtype) if output else None for output in outputs]
+        targets = {} if out is None else self._given_targets(out, outputs)
+        for name, output in outputs.items():
+            if name not in targets and name not in self._stacked:
+                targets[name] = np.empty(output.shape, output.dtype)
+        members = self._members(targets) if self._stacks else {}
         with self._own_handle() as native:
-            native.process(arrays, checked_poses(poses), tensors)
-        return {name: tensor for name, tensor in zip(self.rig.outputs, tensors, strict=True) if tensor is not None}
+            native.process(
+                arrays, checked_poses(poses), self.rig._view_keys(views), list(map(targets.get, self.rig.outputs))
+            )
+        return {name: members[name] if name in members else targets[name] for name in outputs}
 
     def reset(self) -> None:
         """Clears the history, as between two clips."""
@@ -65,21 +82,44 @@ class Pipeline:
             self._open()
         return self._handle
 
-    def _outputs_from(self, names: tuple[str, ...]) -> list[Output | None]:
-        """For each of the rig's outputs, itself if these sources make it."""
+    def _given_targets(self, out: Mapping[str, ArrayIn], outputs: dict[str, Output]) -> dict[str, Array]:
+        if not isinstance(out, Mapping):
+            raise TypeError(f'expected arrays by name, as in out={{"{next(iter(outputs))}": array}}')
+        targets = {}
+        for name, target in out.items():
+            output = look_up(self.rig.outputs, name, "output")
+            if name not in outputs:
+                raise InputError(f'`out` has "{name}", which these frames do not make')
+            targets[name] = fillable(target, name, output.shape, output.dtype)
+        return targets
+
+    def _members(self, targets: dict[str, Array]) -> dict[str, Array]:
+        """Those that need no memory of their own. One given just where it lies in its stack leaves `targets`."""
+        members = {}
+        for name in self._stacks.keys() & targets.keys():
+            stack = self._stacks[name]
+            for part, view in zip(stack.parts, targets[name].reshape(stack.shape), strict=True):
+                if part not in targets or targets[part].ctypes.data == view.ctypes.data:
+                    members[part] = targets.pop(part, view)
+        return members
+
+    def _outputs_from(self, names: tuple[str, ...]) -> dict[str, Output]:
+        """The tensors that these sources make."""
         if not names:
             raise InputError(f"expected a frame of at least one of: {', '.join(self.rig.sources)}")
         for name in names:
             look_up(self.rig.sources, name, "source of frames")
-        outputs: list[Output | None] = []
+        outputs = {}
         for name, output in self.rig.outputs.items():
             together = (
                 [other for other in self.rig.outputs.values() if other.set == output.set] if output.set else [output]
             )
             needed = {self.rig.cameras[camera].source for other in together for camera in other.cameras}
             missing = needed.difference(names)
-            if missing and missing != needed:
+            if missing == needed:
+                continue
+            if missing and not output.blanks:
                 whole = f'set "{output.set}"' if output.set else f'output "{name}"'
                 raise InputError(f"{whole} also needs a frame of {', '.join(sorted(missing))} in the same call")
-            outputs.append(None if missing else output)
+            outputs[name] = output
         return outputs

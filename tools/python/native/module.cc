@@ -1,39 +1,63 @@
+#include <pthread.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <chrono>
 #include <system_error>
+#include <thread>
 
 #include "tools/python/native/bindings.h"
 
 namespace camwarp::python {
+namespace {
 
-Borrowed::Borrowed(nb::handle array, int access) {
-  if (PyObject_GetBuffer(array.ptr(), &view_, access) != 0) throw nb::python_error();
-  auto length = static_cast<size_t>(view_.len);
-  if (PyBuffer_IsContiguous(&view_, 'C') == 0) {
-    if (view_.ndim != 2 || view_.itemsize != 1 || view_.strides[1] != 1 || view_.strides[0] < view_.shape[1]) {
-      PyBuffer_Release(&view_);
-      refuse("the array's rows must each be contiguous, and in order");
-    }
-    row_stride_ = static_cast<size_t>(view_.strides[0]);
-    length = row_stride_ * static_cast<size_t>(view_.shape[0] - 1) + static_cast<size_t>(view_.shape[1]);
-  }
-  bytes_ = {static_cast<uint8_t*>(view_.buf), length};
+std::atomic<int> unlocked_threads;
+
+// Runs once Python has ended and before the libraries' destructors do, which those threads may still be using. Their
+// calls are short, unless they wait for a live input.
+void await_unlocked_threads() {
+  using namespace std::chrono_literals;
+  const auto deadline = std::chrono::steady_clock::now() + 1s;
+  while (unlocked_threads > 0 && std::chrono::steady_clock::now() < deadline) std::this_thread::sleep_for(1ms);
 }
 
-FrameLayout Borrowed::frame_layout(Size size, PixelFormat format) const {
-  FrameLayout layout = FrameLayout::packed(size, format);
-  if (row_stride_ != 0) {
-    if (format == PixelFormat::kI420) refuse("an I420 frame must be contiguous");
-    layout.planes = {{{0, row_stride_}, {row_stride_ * static_cast<size_t>(size.height), row_stride_}}};
+nb::list to_python(const std::vector<TensorSource>& sources) {
+  nb::list tuples;
+  for (const TensorSource& source : sources) {
+    tuples.append(nb::make_tuple(source.camera, source.history, source.frame_id, source.capture_ns, source.publish_ns,
+                                 source.calibration_id, source.end_ns, source.frozen));
   }
-  layout.check(bytes_.size());
-  return layout;
+  return tuples;
+}
+
+}  // namespace
+
+Unlocked::Unlocked() { release(); }
+Unlocked::~Unlocked() { acquire(); }
+
+void Unlocked::check_signals() {
+  acquire();
+  const std::exception_ptr raised = PyErr_CheckSignals() != 0 ? std::make_exception_ptr(nb::python_error()) : nullptr;
+  release();
+  if (raised) std::rethrow_exception(raised);
+}
+
+void Unlocked::release() {
+  ++unlocked_threads;
+  state_ = PyEval_SaveThread();
+}
+
+void Unlocked::acquire() {
+  --unlocked_threads;
+  try {
+    PyEval_RestoreThread(state_);
+  } catch (...) {
+    while (true) pause();
+  }
 }
 
 nb::dict to_python(const TensorInfo& info) {
-  nb::list sources, calibrations;
-  for (const TensorSource& source : info.sources) {
-    sources.append(nb::make_tuple(source.camera, source.history, source.frame_id, source.capture_ns, source.publish_ns,
-                                  source.calibration_id));
-  }
+  nb::list calibrations;
   for (const Calibration& each : info.calibrations) {
     calibrations.append(nb::make_tuple(each.camera, each.id, each.rpy_rad, each.position_m));
   }
@@ -48,7 +72,8 @@ nb::dict to_python(const TensorInfo& info) {
   fields["skew_ns"] = info.skew_ns;
   fields["sequence"] = info.sequence;
   fields["publish_ns"] = info.publish_ns;
-  fields["sources"] = sources;
+  fields["sources"] = to_python(info.sources);
+  fields["missing_sources"] = to_python(info.missing_sources);
   fields["missing_cameras"] = info.missing_cameras;
   fields["calibrations"] = calibrations;
   return fields;
@@ -67,6 +92,21 @@ Calibration to_calibration(const std::string& camera, nb::handle pose, uint64_t 
           .id = id,
           .rpy_rad = nb::cast<std::array<double, 3>>(pose.attr("rpy_rad")),
           .position_m = nb::cast<std::optional<std::array<double, 3>>>(pose.attr("position_m"))};
+}
+
+View to_view(const Rig& rig, const RigOutput& output, nb::handle changes) {
+  ViewChanges keys;
+  for (const auto [key, value] : nb::cast<nb::dict>(changes)) {
+    ViewValue& entry = keys[nb::cast<std::string>(key)];
+    if (nb::isinstance<nb::bool_>(value)) {
+      entry = nb::cast<bool>(value);
+    } else if (nb::isinstance<nb::str>(value)) {
+      entry = nb::cast<std::string>(value);
+    } else {
+      entry = nb::cast<std::vector<double>>(value);
+    }
+  }
+  return keys.empty() ? output.view : changed_view(rig, output, keys);
 }
 
 }  // namespace camwarp::python
@@ -97,9 +137,14 @@ NB_MODULE(_native, module) {
   // For what a child of fork() has inherited: its threads and sockets are the parent's, and must not be touched.
   module.def("never_destroy", [](nb::handle object) { object.inc_ref(); });
 
+  Py_AtExit(await_unlocked_threads);
+  pthread_atfork(nullptr, nullptr, [] { unlocked_threads = 0; });
+
+  bind_arrays(module);
   bind_rig(module);
   bind_pipeline(module);
   bind_batch(module);
+  bind_images(module);
   bind_recordings(module);
   bind_bus(module);
 }

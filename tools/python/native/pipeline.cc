@@ -1,102 +1,166 @@
-#include "selfdrive/pipeline/pipeline.h"
-
 #include <algorithm>
 #include <deque>
-#include <utility>
+#include <functional>
 
-#include "common/clock.h"
 #include "selfdrive/pipeline/open_backend.h"
+#include "selfdrive/pipeline/tensor_maker.h"
 #include "tools/python/native/bindings.h"
 
 namespace camwarp::python {
 namespace {
 
-// Arrays have no capture times, so calls are a nanosecond apart, and only reset() makes a gap.
-constexpr int64_t kGapNs = kNsPerSecond;
-
-Rig with_fixed_gap(Rig rig) {
-  for (RigOutput& output : rig.outputs) output.history_gap_ms = static_cast<double>(kGapNs) / kNsPerMs;
-  return rig;
+bool overlap(std::span<const uint8_t> one, std::span<const uint8_t> other) {
+  return !one.empty() && !other.empty() && std::less()(one.data(), std::to_address(other.end())) &&
+         std::less()(other.data(), std::to_address(one.end()));
 }
 
-// The daemon's pipeline, given frames that belong together and writing into the caller's arrays.
+// The daemon's plans and tensors, for frames that belong together and so need no times and no pairing. It writes into
+// the caller's arrays.
 class ArrayPipeline final : TensorSink {
  public:
-  ArrayPipeline(const Rig& rig, const std::string& backend)
-      : described_(describe_tensors(rig)),
-        is_posed_(rig.cameras.size()),
-        pipeline_(with_fixed_gap(rig), open_backend(rig, backend).backend, *this) {}
+  ArrayPipeline(Rig rig, const std::string& backend)
+      : rig_(std::move(rig)),
+        backend_(open_backend(rig_, backend).backend),
+        reads_only_planes_(!backend_->name().starts_with("opencl")),
+        described_(describe_tensors(rig_)),
+        frames_(rig_.sources.size()),
+        packed_copies_(rig_.sources.size()),
+        targets_(described_.size()),
+        calibrations_(rig_.cameras.size()),
+        views_(rig_.outputs.size()) {
+    for (GroupShape& shape : group_shapes(rig_)) {
+      Outputs& group = groups_.emplace_back(rig_, std::move(shape), calibrations_, static_cast<TensorSink&>(*this));
+      plan(group.plans);
+    }
+  }
 
-  std::string backend() const { return pipeline_.backend().name(); }
+  std::string backend() const { return backend_->name(); }
 
-  // A gap clears every history, and unlike a restart it does so whichever sources come next.
-  void reset() { capture_ns_ += kGapNs; }
+  void reset() {
+    for (Outputs& group : groups_) group.maker.clear_history();
+  }
 
-  // `frames` has an array or None for each source, and `tensors` an array for each tensor that they make.
-  void process(const nb::list& frames, const nb::dict& poses, const nb::list& tensors) {
-    const Rig& rig = pipeline_.rig();
-    ++capture_ns_;
-    ++frame_id_;
-
-    // All is checked before the first push: the pipeline must keep no frame of a call that fails.
-    std::deque<Borrowed> borrowed;
-    given_.clear();
-    for (size_t source = 0; source < rig.sources.size(); ++source) {
+  // `frames` has a list of arrays or None for each source. `tensors` has an array for each tensor that they make, but
+  // None for a member of a stack that is wanted nowhere else. A call that throws leaves no trace in the history.
+  void process(const nb::list& frames, const nb::dict& poses, const nb::dict& views, const nb::list& tensors) {
+    std::deque<BorrowedFrame> borrowed_frames;
+    for (size_t source = 0; source < frames_.size(); ++source) {
+      frames_[source] = {};
       if (frames[source].is_none()) continue;
-      const Borrowed& frame = borrowed.emplace_back(frames[source], Borrowed::kRows);
-      const FrameLayout layout = frame.frame_layout(rig.sources[source].size, rig.sources[source].format);
-      given_.emplace_back(source, Frame::of(frame.bytes(), layout, frame_id_, capture_ns_));
+      frames_[source] =
+          readable(borrowed_frames.emplace_back(frames[source], packed_layout(rig_.sources[source])), source);
     }
-    targets_.clear();
-    for (const TensorInfo& info : described_) {
-      const nb::handle tensor = tensors[targets_.size()];
-      targets_.emplace_back();
-      if (tensor.is_none()) continue;
-      targets_.back() = borrowed.emplace_back(tensor, Borrowed::kWritable).bytes();
-      if (targets_.back().size() != info.byte_count()) refuse("the array for \"{}\" has the wrong size", info.output);
+    std::deque<Borrowed> borrowed_tensors;
+    for (size_t tensor = 0; tensor < targets_.size(); ++tensor) {
+      targets_[tensor] = {};
+      if (tensors[tensor].is_none()) continue;
+      targets_[tensor] = borrowed_tensors.emplace_back(tensors[tensor], Borrowed::kWritable).bytes();
+      check_target(tensor);
     }
-    set_poses(poses);
+    std::ranges::fill(calibrations_, Calibration{});
+    for (const auto [name, pose] : poses) {
+      const auto camera = nb::cast<std::string>(name);
+      calibrations_[rig_.camera_index(camera)] = to_calibration(camera, pose, 1);
+    }
+    std::ranges::fill(views_, std::nullopt);
+    for (const auto [name, changes] : views) {
+      const int output = rig_.output_index(nb::cast<std::string>(name));
+      views_[output] = to_view(rig_, rig_.outputs[output], changes);
+    }
 
-    const nb::gil_scoped_release unlocked;
-    for (const auto& [source, frame] : given_) pipeline_.push(source, frame);
-    pipeline_.flush();
-    // An array that was not filled must never reach the caller.
-    if (std::ranges::any_of(targets_, [](auto target) { return !target.empty(); })) {
-      throw std::logic_error("the pipeline dropped a frame");
+    const Unlocked unlocked;
+    for (Outputs& group : groups_) {
+      if (take_inputs(group) && group.plans.wanted != group.plans.active()) plan(group.plans);
+    }
+    for (Outputs& group : groups_) {
+      if (group.set.lanes == 0) continue;
+      group.maker.warp(group.set, group.plans, *backend_);
+      group.maker.publish(group.set, group.plans);
     }
   }
 
  private:
-  std::span<uint8_t> begin(int tensor) override {
-    if (targets_[tensor].empty()) throw std::logic_error("the pipeline made a tensor that was not expected");
-    return targets_[tensor];
-  }
-  void publish(int tensor, TensorInfo& /*info*/) override { targets_[tensor] = {}; }
-
-  // A camera that is not named goes back to the rig's pose. The pipeline plans again only for a pose that differs.
-  void set_poses(const nb::dict& poses) {
-    const Rig& rig = pipeline_.rig();
-    std::vector<bool> was_posed = std::exchange(is_posed_, std::vector<bool>(rig.cameras.size()));
-    for (size_t camera = 0; camera < was_posed.size(); ++camera) {
-      if (was_posed[camera]) pipeline_.calibrate({.camera = rig.cameras[camera].name});
+  // Those that are made together.
+  struct Outputs {
+    Outputs(const Rig& rig, GroupShape own_shape, const std::vector<Calibration>& calibrations, TensorSink& sink)
+        : shape(std::move(own_shape)), plans(rig, shape, calibrations), maker(rig, shape, sink) {
+      set.frames.resize(shape.sources.size());
     }
-    for (const auto [name, pose] : poses) {
-      const auto camera = nb::cast<std::string>(name);
-      is_posed_[static_cast<size_t>(rig.camera_index(camera))] = true;
-      pipeline_.calibrate(to_calibration(camera, pose, 1));
+
+    GroupShape shape;
+    GroupPlans plans;
+    TensorMaker maker;
+    FrameSet set;
+  };
+
+  std::span<uint8_t> begin(int tensor) override { return targets_[tensor]; }
+  void publish(int /*tensor*/, TensorInfo& /*info*/) override {}
+  bool is_wanted(int tensor) override { return !targets_[tensor].empty(); }
+
+  Frame readable(const BorrowedFrame& frame, size_t source) {
+    if (std::optional<Frame> own = frame.in_place(reads_only_planes_)) return *own;
+    const FrameLayout layout = packed_layout(rig_.sources[source]);
+    packed_copies_[source].resize(layout.end());
+    frame.copy_to(packed_copies_[source]);
+    return Frame::of(packed_copies_[source], layout);
+  }
+
+  void check_target(size_t tensor) const {
+    const std::span<const uint8_t> target = targets_[tensor];
+    const std::string& name = described_[tensor].output;
+    if (target.size() != described_[tensor].byte_count()) refuse("the array for \"{}\" has the wrong size", name);
+    for (size_t other = 0; other < tensor; ++other) {
+      if (!overlap(target, targets_[other])) continue;
+      refuse("the arrays for \"{}\" and \"{}\" share memory", described_[other].output, name);
+    }
+    for (size_t source = 0; source < frames_.size(); ++source) {
+      const Frame& frame = frames_[source];
+      for (int plane = 0; !frame.buffer.bytes.empty() && plane < frame.layout.plane_count(); ++plane) {
+        const auto [offset, stride] = frame.layout.planes[plane];
+        const size_t length = stride * (frame.layout.rows(plane) - 1) + frame.layout.row_bytes(plane);
+        if (!overlap(target, frame.buffer.bytes.subspan(offset, length))) continue;
+        refuse("the array for \"{}\" shares memory with the frame of \"{}\"", name, rig_.sources[source].name);
+      }
     }
   }
 
+  // False if this call does not make the group's tensors.
+  bool take_inputs(Outputs& group) {
+    const GroupShape& shape = group.shape;
+    group.set.lanes = 0;
+    if (std::ranges::none_of(shape.tensors, [&](int tensor) { return is_wanted(tensor); })) return false;
+    PlanInputs& wanted = group.plans.wanted;
+    for (int lane = 0; lane < std::ssize(shape.sources); ++lane) {
+      const Frame& frame = frames_[shape.sources[lane]];
+      if (frame.buffer.bytes.empty()) continue;
+      group.set.lanes |= lane_bit(lane);
+      group.set.frames[lane].frame = frame;
+      wanted.layouts[lane] = frame.layout;
+    }
+    for (const int camera : shape.cameras) wanted.calibrations[camera] = calibrations_[camera];
+    for (size_t place = 0; place < shape.outputs.size(); ++place) wanted.views[place] = views_[shape.outputs[place]];
+    return true;
+  }
+
+  void plan(GroupPlans& plans) {
+    plans.prepare(plans.wanted);
+    plans.build(*backend_);
+    plans.install();
+    plans.discard_old();
+  }
+
+  const Rig rig_;
+  std::unique_ptr<Backend> backend_;
+  bool reads_only_planes_;
   std::vector<TensorInfo> described_;
-  std::vector<bool> is_posed_;  // By camera: whether the last call gave it a pose.
-  int64_t capture_ns_ = 0;
-  uint64_t frame_id_ = 0;
+  std::deque<Outputs> groups_;
 
-  // Valid during process().
-  std::vector<std::pair<int, Frame>> given_;
-  std::vector<std::span<uint8_t>> targets_;
-
-  Pipeline pipeline_;
+  // Of the call in hand.
+  std::vector<Frame> frames_;  // By source.
+  std::vector<std::vector<uint8_t>> packed_copies_;
+  std::vector<std::span<uint8_t>> targets_;  // By tensor.
+  std::vector<Calibration> calibrations_;    // By camera.
+  std::vector<std::optional<View>> views_;   // By output.
 };
 
 }  // namespace
