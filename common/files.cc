@@ -10,8 +10,13 @@
 #include "common/error.h"
 
 namespace camwarp {
+namespace {
 
 constexpr size_t kWriteBackBytes = size_t{8} << 20;
+
+std::string path_in_proc(const UniqueFd& fd) { return fmt::format("/proc/self/fd/{}", fd.get()); }
+
+}  // namespace
 
 std::string read_file(const std::filesystem::path& path, size_t max_bytes) {
   const UniqueFd fd(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
@@ -55,13 +60,17 @@ AtomicFile::AtomicFile(const std::filesystem::path& path, FileOptions options)
   if (const auto status = std::filesystem::status(path_, error); exists(status) && !is_regular_file(status)) {
     refuse("cannot write {}: it exists and is not a regular file", path_.string());
   }
+  const mode_t mode = options.closed_to_others ? kClosedToOthers : 0666;
   if (!options.in_place) {
     static std::atomic<int> serial;
     partial_path_.replace_filename(fmt::format(".{}.{}-{}.part", path_.filename().string(), ::getpid(), serial++));
+    // With no name, gigabytes do not stay behind when the writer is killed. Not every file system can do that.
+    fd_ = UniqueFd(::open(path_.parent_path().c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, mode));
+    is_nameless_ = fd_ && ::access(path_in_proc(fd_).c_str(), F_OK) == 0;
+    if (is_nameless_) return;
   }
   fd_ = UniqueFd(::open(partial_path_.c_str(),
-                        O_WRONLY | O_CREAT | (options.in_place ? O_EXCL : O_TRUNC) | O_NOFOLLOW | O_CLOEXEC,
-                        options.closed_to_others ? kClosedToOthers : 0666));
+                        O_WRONLY | O_CREAT | (options.in_place ? O_EXCL : O_TRUNC) | O_NOFOLLOW | O_CLOEXEC, mode));
   if (!fd_) refuse("cannot write {}: {}", path_.string(), std::strerror(errno));
 }
 
@@ -96,6 +105,8 @@ void AtomicFile::write_at(size_t offset, const void* data, size_t size) {
 
 void AtomicFile::commit() {
   if (::ftruncate(fd_.get(), static_cast<off_t>(size_)) != 0 || ::fsync(fd_.get()) != 0 ||
+      (is_nameless_ &&
+       ::linkat(AT_FDCWD, path_in_proc(fd_).c_str(), AT_FDCWD, partial_path_.c_str(), AT_SYMLINK_FOLLOW) != 0) ||
       ::rename(partial_path_.c_str(), path_.c_str()) != 0) {
     throw_errno("cannot write " + path_.string());
   }

@@ -55,6 +55,7 @@ class AtomicFile {
   std::filesystem::path path_;
   std::filesystem::path partial_path_;
   UniqueFd fd_;
+  bool is_nameless_ = false;  // It gets `partial_path_` only in commit().
   size_t size_ = 0;
 };
 

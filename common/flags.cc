@@ -19,6 +19,12 @@ CLI::Validator number_within(double lowest, double highest, const std::string& r
   return {check, ""};
 }
 
+// CLI11 would read the 010 of a file's name as octal.
+std::string without_leading_zeros(std::string text) {
+  while (text.size() > 1 && text[0] == '0' && text[1] >= '0' && text[1] <= '9') text.erase(0, 1);
+  return text;
+}
+
 constexpr double kLargest = std::numeric_limits<double>::max();
 
 }  // namespace
@@ -54,6 +60,8 @@ Flag Flags::add(const std::string& name, const std::string& value_name, Target t
       [&]<typename T>(T* value) {
         if constexpr (std::is_same_v<T, bool>) {
           return app_->add_flag(name, *value, help);
+        } else if constexpr (std::is_integral_v<T> || std::is_same_v<T, std::optional<int64_t>>) {
+          return app_->add_option(name, *value, help)->type_name(value_name)->transform(without_leading_zeros);
         } else {
           return app_->add_option(name, *value, help)->type_name(value_name);
         }

@@ -10,6 +10,8 @@
 
 #include "common/error.h"
 #include "common/hash.h"
+#include "common/log.h"
+#include "common/text.h"
 #include "selfdrive/pipeline/types.h"
 
 namespace camwarp {
@@ -45,6 +47,44 @@ bool is_closed_to_others(const fs::path& file) {
   return is_regular_file(status) && (status.permissions() & fs::perms::others_read) == fs::perms::none;
 }
 
+// Holds a set's tensors back until all have come, so that row N of each of its files is of the same frames. A log lacks
+// some where its recorder began, ended or fell behind, and stores the others a little out of step.
+class SetRows {
+ public:
+  explicit SetRows(size_t members) : members_(members) {}
+
+  int64_t left_out() const {
+    int64_t count = left_out_;
+    for (const auto& [number, row] : waiting_) count += std::ssize(row);
+    return count;
+  }
+
+  template <typename Write>
+  void take(const Tensor& tensor, Write write) {
+    const auto row = waiting_.try_emplace(tensor.info.set_number).first;
+    if (row->second.size() + 1 < members_) {
+      row->second.push_back(tensor);
+      if (waiting_.size() > kMostWaiting) give_up_before(std::next(waiting_.begin()));
+      return;
+    }
+    for (const Tensor& partner : row->second) write(partner);
+    write(tensor);
+    give_up_before(waiting_.erase(row));
+  }
+
+ private:
+  using Rows = std::map<uint64_t, std::vector<Tensor>>;  // By set number.
+  static constexpr size_t kMostWaiting = kMaxSlots;      // No reader gets further behind than a ring is long.
+
+  void give_up_before(Rows::iterator end) {
+    while (waiting_.begin() != end) left_out_ += std::ssize(waiting_.extract(waiting_.begin()).mapped());
+  }
+
+  size_t members_;
+  Rows waiting_;
+  int64_t left_out_ = 0;
+};
+
 class Saver {
  public:
   Saver(const TensorReader& tensors, const RecordingOptions& input, const fs::path& folder)
@@ -58,7 +98,7 @@ class Saver {
 
   void save(const Tensor& tensor, const TensorReader& reader) {
     const std::string& name = tensor.info.output;
-    if (!known_.contains(name)) note(reader.rig());
+    if (reader.rig().text != rig_text_) note(reader.rig());
     // A log's tensor names a file only if its rig, which has been checked, has that name too.
     if (!known_.contains(name) || !is_wanted(name)) return;
     if (files_.empty()) {
@@ -68,12 +108,23 @@ class Saver {
         return is_wanted(file.output) && (known_.contains(file.output) || may_come);
       });
     }
-    files_.try_emplace(name, folder_, name, recording_, closed_to_others_)
-        .first->second.append(tensor.info, tensor.bytes);
+    const auto write = [&](const Tensor& row) {
+      files_.try_emplace(row.info.output, folder_, row.info.output, recording_, closed_to_others_)
+          .first->second.append(row.info, row.bytes);
+    };
+    const size_t members = members_.count(tensor.info.set);
+    if (members < 2) return write(tensor);
+    sets_.try_emplace({tensor.info.run_id, tensor.info.set}, members).first->second.take(tensor, write);
   }
 
   std::vector<SavedFile> commit() {
     check_names();
+    int64_t left_out = 0;
+    for (const auto& [key, rows] : sets_) left_out += rows.left_out();
+    if (left_out > 0) {
+      log_info("left out {} whose set is not whole, to keep the files' rows in step; one --output alone has them all",
+               counted(left_out, "tensor"));
+    }
     std::vector<FoundFile> older;
     if (!files_.empty()) older = check_folder([&](const FoundFile& file) { return files_.contains(file.output); });
     std::vector<SavedFile> saved;
@@ -98,7 +149,13 @@ class Saver {
   bool is_wanted(const std::string& name) const { return wanted_.empty() || std::ranges::count(wanted_, name) > 0; }
 
   void note(const Rig& rig) {
-    for (const TensorInfo& tensor : describe_tensors(rig)) known_.insert(tensor.output);
+    rig_text_ = rig.text;
+    members_.clear();
+    std::erase_if(sets_, [](const auto& entry) { return entry.second.left_out() == 0; });
+    for (const TensorInfo& tensor : describe_tensors(rig)) {
+      known_.insert(tensor.output);
+      if (!tensor.set.empty() && is_wanted(tensor.output)) members_.insert(tensor.set);
+    }
   }
 
   void check_names() const {
@@ -141,6 +198,9 @@ class Saver {
   std::string recording_;
   bool closed_to_others_ = false;
   std::set<std::string> known_;  // The tensors of every rig so far.
+  RigText rig_text_;
+  std::multiset<std::string> members_;  // A set's name, once for each of its wanted tensors in that rig.
+  std::map<std::pair<uint64_t, std::string>, SetRows> sets_;  // By run and set.
   std::map<std::string, TensorFiles> files_;
 };
 

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <utility>
+
 #include "common/clock.h"
 #include "common/text.h"
 #include "selfdrive/pipeline/frame_ids.h"
@@ -21,7 +23,8 @@ std::string missing_segments(int64_t first, int64_t last) {
 void StreamSummary::add(uint64_t stream_id, uint64_t id, int64_t time_ns) {
   const IdStep step = id_step(last_id, id);
   const bool wrapped = step.kind == IdStep::Kind::kWrapped;
-  if (count++ == 0) {
+  ++count;
+  if (!std::exchange(has_id_, true)) {
     first_id = id;
   } else if (stream_id != last_stream_id_ || step.kind == IdStep::Kind::kBack || (wrapped && time_ns <= last_ns_)) {
     ++restarts;

@@ -42,6 +42,7 @@ struct StreamSummary {
   std::string id_faults() const;
 
  private:
+  bool has_id_ = false;
   uint64_t last_stream_id_ = 0;
   int64_t last_ns_ = 0;
 };

@@ -74,7 +74,7 @@ def assert_same_tensors(one, other, names=PAIRED_OUTPUTS):
     for name in names:
         (tensors, metadata), (expected, expected_metadata) = load(one, name), load(other, name)
         np.testing.assert_array_equal(tensors, expected)
-        for key in ("frame_id", "capture_ns", "calibration_id"):
+        for key in ("frame_id", "capture_ns", "end_ns", "calibration_id"):
             assert newest(metadata, key) == newest(expected_metadata, key)
 
 

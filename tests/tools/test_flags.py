@@ -6,7 +6,7 @@ import sqlite3
 import pytest
 
 from tests.conftest import camwarp
-from tests.tools.recordings import copying_rig
+from tests.tools.recordings import copying_rig, load, newest, noise
 
 
 def test_bus_may_stand_before_the_command(bus):
@@ -43,9 +43,18 @@ def test_a_value_that_cannot_be_meant_is_refused_by_name(tmp_path, words, cause)
     assert list(tmp_path.iterdir()) == []
 
 
-@pytest.mark.parametrize("name", ["ros1.bag", "drive.mcap", "renamed.mp4", "ros2/part_0.db3", "ros2", "a.mcap.zstd"])
+def test_a_leading_zero_does_not_make_a_number_octal(tmp_path):
+    noise(30).tofile(tmp_path / "a.nv12")
+    args = ["--config", copying_rig(tmp_path), "--input", tmp_path / "a.nv12", "--out", tmp_path]
+    camwarp("warp", *args, "--start", "010", "--frames", "012")
+    assert newest(load(tmp_path, "copy")[1], "frame_id") == list(range(10, 22))
+
+
+@pytest.mark.parametrize("name", ["ros1.bag", "drive.mcap", "renamed.mp4", "ros2/part_0.db3", "ros2", "a.mcap.zstd", "split"])
 def test_a_bag_is_recognised_wherever_it_is_named(tmp_path, name):
     (tmp_path / "ros1.bag").write_bytes(b"#ROSBAG V2.0\n")
+    (tmp_path / "split").mkdir()
+    (tmp_path / "split/drive_0.bag.active").write_bytes(b"#ROSBAG V2.0\n")
     for mcap in ("drive.mcap", "renamed.mp4"):
         (tmp_path / mcap).write_bytes(b"\x89MCAP0\r\n")
     (tmp_path / "a.mcap.zstd").write_bytes(b"\x28\xb5\x2f\xfd")

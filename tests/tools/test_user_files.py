@@ -130,6 +130,21 @@ def test_a_killed_listen_leaves_what_it_had(tmp_path, spawn, bus):
     assert len(metadata) == 5
 
 
+def test_a_killed_warp_leaves_nothing(tmp_path, spawn):
+    out = tmp_path / "out"
+    try:
+        os.close(os.open(tmp_path, os.O_TMPFILE | os.O_WRONLY))
+    except OSError:
+        pytest.skip("this file system has no nameless files")
+    args = ["--config", copying_rig(tmp_path), "--input", "-", "--out", out]
+    warp = spawn("camwarp", "warp", *args, stdin=subprocess.PIPE, bufsize=0)
+    warp.stdin.write(noise(100).tobytes())  # More than the pipe and the reader hold, so some have been written.
+    assert out.exists()
+    warp.kill()
+    warp.wait()
+    assert contents(out) == {}
+
+
 def test_on_a_full_disk_a_capped_log_keeps_its_newest_frames(tmp_path, spawn, bus):
     if subprocess.run(["unshare", "-rm", "mount", "-t", "tmpfs", "none", tmp_path]).returncode != 0:
         pytest.skip("a small disk needs a mount namespace")

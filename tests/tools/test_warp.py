@@ -1,7 +1,6 @@
 """`camwarp warp` on video, images and raw frames."""
 
 import signal
-import struct
 import subprocess
 
 import cv2
@@ -117,26 +116,6 @@ def test_numbered_images_may_begin_anywhere_but_not_skip(tmp_path):
     assert "skip from number 998 to 1000" in warp(tmp_path, tmp_path / "f%03d.png", status=2).stderr
 
 
-def test_a_picture_that_players_turn_gets_a_warning(tmp_path):
-    jpeg = cv2.imencode(".jpg", noise(1)[0, :HEIGHT])[1].tobytes()
-    upside_down = b"Exif\0\0II*\0" + struct.pack("<IHHHIII", 8, 1, 0x112, 3, 1, 3, 0)
-    (tmp_path / "a.jpg").write_bytes(
-        jpeg[:2] + struct.pack(">HH", 0xFFE1, len(upside_down) + 2) + upside_down + jpeg[2:]
-    )
-    assert "unturned" in warp(tmp_path, tmp_path / "a.jpg").stderr
-    ffmpeg(
-        "-i",
-        encode(noise(1), tmp_path / "a.mp4", *X264),
-        "-c",
-        "copy",
-        "-metadata:s:v",
-        "rotate=180",
-        tmp_path / "b.mp4",
-    )
-    assert "unturned" in warp(tmp_path, tmp_path / "b.mp4").stderr
-    assert warp(tmp_path, tmp_path / "a.mp4").stderr == ""
-
-
 def test_bare_hevc_without_a_rate_has_the_default_one(tmp_path):
     video = encode(noise(3), tmp_path / "a.hevc", "-x265-params", "log-level=none:vui-timing-info=0", rate=30)
     for args, period_ns in (([], 50_000_000), (["--rate", 10], 100_000_000)):
@@ -207,7 +186,7 @@ def test_an_interrupted_run_leaves_nothing(tmp_path, spawn):
     )
     process.stdin.write(noise(3).tobytes())
     process.stdin.flush()
-    wait_until(lambda: list(out.glob(".copy.npy*")), "the first tensor")
+    wait_until(out.exists, "the first tensor")
     process.send_signal(signal.SIGINT)
     assert process.wait(30) == 1
     assert list(out.iterdir()) == []

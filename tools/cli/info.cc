@@ -106,8 +106,7 @@ void print_rig(const RigText& rig, const std::string& file) {
   std::vector<std::string> names;
   for (const auto& [name, content] : rig.files) names.push_back(name);
   if (!file.empty() && !rig.files.contains(file)) {
-    refuse("the rig has no calibration file {}. It has: {}{}.", file, fmt::join(names, ", "),
-           names.empty() ? "none" : "");
+    refuse("the rig names no file {}. It has: {}{}.", file, fmt::join(names, ", "), names.empty() ? "none" : "");
   }
   if (file.empty() && !names.empty()) log_info("the rig needs {}; --rig-file NAME prints one", fmt::join(names, ", "));
   fmt::print("{}", file.empty() ? portable_yaml(rig) : rig.files.at(file));
@@ -121,7 +120,7 @@ int run_info(int argc, char** argv) {
             Flags::Need::kRequired);
   const Flag json_flag = flags.add("--json", "", &json, "Print the summary as one JSON object");
   const Flag rig_flag = flags.add("--rig", "", &rig, "Print its rig instead").excludes(json_flag);
-  flags.add("--rig-file", "NAME", &rig_file, "Print one of that rig's calibration files instead")
+  flags.add("--rig-file", "NAME", &rig_file, "Print a calibration or preprocess file of that rig instead")
       .excludes(json_flag)
       .excludes(rig_flag);
   if (!flags.parse(argc, argv)) return 0;

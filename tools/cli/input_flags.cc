@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <filesystem>
 
 #include "common/clock.h"
 #include "common/error.h"
@@ -30,7 +31,10 @@ Start parse_start(std::string_view text) {
 // "CAMERA=VALUE" or a bare value, which may be a URL or a path with an equals sign of its own.
 std::pair<std::string, std::string> split_camera(const std::string& word) {
   const size_t equals = word.find('=');
-  if (equals == std::string::npos || word.find_first_of("/:.") < equals) return {"", word};
+  std::error_code error;
+  if (equals == std::string::npos || word.find_first_of("/:.") < equals || std::filesystem::exists(word, error)) {
+    return {"", word};
+  }
   return {word.substr(0, equals), word.substr(equals + 1)};
 }
 
@@ -58,9 +62,9 @@ RecordingOptions InputFlags::options() const {
   options.start = parse_start(start_);
   for (const std::string& word : inputs_) {
     auto [camera, file] = split_camera(word);
-    // Bare names go with the one before them, as a shell's expansion of *.jpg leaves them.
+    // Bare names go with the one before them, as a shell's expansion of `road= *.jpg` leaves them.
     if (!camera.empty() || options.inputs.empty()) options.inputs.push_back({std::move(camera)});
-    options.inputs.back().files.push_back(std::move(file));
+    if (!file.empty()) options.inputs.back().files.push_back(std::move(file));
   }
   for (const std::string& word : tracks_) {
     const auto [camera, number] = split_camera(word);

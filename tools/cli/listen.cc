@@ -5,6 +5,7 @@
 #include <csignal>
 #include <cstdio>
 #include <deque>
+#include <utility>
 
 #include "common/clock.h"
 #include "common/error.h"
@@ -165,6 +166,7 @@ class Listener {
         say(fmt::format("{}: {} {} {}", options_.outputs[i], fmt::join(info.shape, "x"), name_of(info.dtype),
                         info.layout));
       }
+      is_frozen_ |= info.frozen();
       if (!files_.empty()) files_[i].append(info, tensors_[i].bytes);
     }
     total_.add(now_ns, latency);
@@ -193,6 +195,7 @@ class Listener {
     std::string trouble = last_error();
     if (this_second_.count() > 0) {
       say(fmt::format("{}: {} so far{}", name_, total_.count(), this_second_.describe()));
+      if (std::exchange(is_frozen_, false)) trouble = "a camera's picture has frozen";
     } else if (trouble.empty() && total_.count() > 0) {
       trouble =
           subscriber_.has_publisher() ? "tensors have stopped; waiting" : "the daemon has gone; waiting for another";
@@ -221,6 +224,7 @@ class Listener {
   std::vector<Tensor> tensors_;
   Meter total_;
   Meter this_second_;
+  bool is_frozen_ = false;  // In this second.
   std::string last_trouble_;
 };
 

@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <algorithm>
+#include <map>
 
 #include "common/error.h"
 #include "selfdrive/recordings/cwlog/log.h"
@@ -25,12 +25,30 @@ void note_form(const std::string& form, StreamSummary& stream) {
   stream.form += stream.form.empty() ? form : ", then " + form;
 }
 
+// An output counts by the frame ids of one of its cameras, so that frames which the daemon dropped show as gaps.
+class OutputIds {
+ public:
+  void add(const TensorInfo& tensor, StreamSummary& output) {
+    const TensorSource* newest = nullptr;
+    for (const TensorSource& source : tensor.sources) {
+      if (camera_.empty()) camera_ = source.camera;
+      if (source.camera == camera_ && (newest == nullptr || source.history > newest->history)) newest = &source;
+    }
+    if (newest != nullptr) return output.add(newest->stream_id, newest->frame_id, tensor.publish_ns);
+    ++output.count;
+  }
+
+ private:
+  std::string camera_;
+};
+
 }  // namespace
 
 Summary summarize_log(const std::filesystem::path& path) {
   Summary summary{.kind = "camwarp log", .name = path};
   LogReader log(path);
   log.problems().keep_quiet();
+  std::map<std::string, OutputIds> output_ids;
   while (const std::optional<LogRecord> record = log.next()) {
     if (const auto* rig = std::get_if<RunningRig>(&*record)) {
       if (summary.origin.empty()) summary.origin = rig->file.name;
@@ -43,11 +61,7 @@ Summary summarize_log(const std::filesystem::path& path) {
     } else if (const auto* tensor = std::get_if<LoggedTensor>(&*record)) {
       StreamSummary& output = summary.outputs[tensor->info.output];
       note_form(form_of(tensor->info), output);
-      // By the id of its newest frame, so that frames which the daemon dropped show as gaps.
-      const auto& sources = tensor->info.sources;
-      const auto newest = std::ranges::max_element(sources, {}, &TensorSource::history);
-      if (newest != sources.end()) output.add(newest->stream_id, newest->frame_id, tensor->info.publish_ns);
-      if (newest == sources.end()) output.add(tensor->info.stream_id, tensor->info.sequence, tensor->info.publish_ns);
+      output_ids[tensor->info.output].add(tensor->info, output);
     } else if (const auto* calibration = std::get_if<Calibration>(&*record)) {
       // Each segment repeats the one in force.
       if (calibration->id == 0) continue;

@@ -28,12 +28,12 @@ bool is_bag_file(const fs::path& file) {
   return std::ranges::any_of(kMagics, [&](std::string_view magic) { return head.starts_with(magic); });
 }
 
-// A ROS 2 bag is a folder, which may have lost its metadata.yaml when its recorder died.
+// A ROS 2 bag is a folder, which may have lost its metadata.yaml when its recorder died. So is a split ROS 1 bag.
 bool is_bag(const fs::path& path) {
+  constexpr std::array<std::string_view, 5> kExtensions = {".db3", ".mcap", ".zstd", ".bag", ".active"};
   std::error_code error;
   for (fs::directory_iterator entry(path, error); !error && entry != fs::directory_iterator(); entry.increment(error)) {
-    const fs::path extension = entry->path().extension();
-    if ((extension == ".db3" || extension == ".mcap" || extension == ".zstd") && is_bag_file(*entry)) return true;
+    if (std::ranges::count(kExtensions, entry->path().extension().native()) > 0 && is_bag_file(*entry)) return true;
   }
   return is_bag_file(path);
 }

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from tests.conftest import BIN, camwarp
-from tests.tools.recordings import assert_same_tensors, info, load, newest, noise, through_daemon, write_rig
+from tests.tools.recordings import assert_same_tensors, info, load, newest, noise, start_recording, through_daemon, write_rig
 from tools.bench import made_routes
 from tools.bench.made_routes import PERIOD_NS
 
@@ -160,6 +160,16 @@ def test_a_lossless_replay_equals_warp(whole, tmp_path, spawn, bus):
     rig = whole / "rig.yaml"
     through_daemon(spawn, bus, rig, tmp_path / "live", [whole / "route", "--config", rig, "--lossless"])
     assert_same_tensors(tmp_path / "live", whole / "out")
+
+
+def test_a_log_of_the_replay_keeps_its_times_and_calibrations(whole, tmp_path, spawn, bus):
+    rig, log = whole / "rig.yaml", tmp_path / "log"
+    recorder = start_recording(spawn, bus, log, "--with-frames")
+    through_daemon(spawn, bus, rig, tmp_path, [whole / "route", "--config", rig, "--lossless"], [])
+    assert recorder.wait(30) == 0
+    for index, flags in enumerate([[], ["--tensors"], ["--verify"]]):
+        camwarp("warp", log, *flags, "--out", tmp_path / str(index))
+        assert_same_tensors(tmp_path / str(index), whole / "out")
 
 
 def test_each_pass_of_a_loop_begins_with_the_first_calibration(whole, tmp_path, spawn, bus):
