@@ -6,11 +6,11 @@
 
 namespace camwarp {
 
-void write_png(const std::filesystem::path& path, Size size, std::span<const uint8_t> rgb) {
+void write_png(const std::filesystem::path& path, Size size, std::span<const uint8_t> rgb, FileOptions options) {
   if (rgb.size() != 3 * size.area()) {
     throw std::invalid_argument(fmt::format("{} bytes are not {}x{} RGB", rgb.size(), size.width, size.height));
   }
-  AtomicFile file(path);
+  AtomicFile file(path, options);
 
   const auto encoder = av_own(avcodec_alloc_context3(avcodec_find_encoder(AV_CODEC_ID_PNG)));
   const auto frame = av_own(av_frame_alloc());
@@ -31,5 +31,7 @@ void write_png(const std::filesystem::path& path, Size size, std::span<const uin
   file.append(std::span<const uint8_t>(packet->data, static_cast<size_t>(packet->size)));
   file.commit();
 }
+
+bool is_png_name(const std::filesystem::path& path) { return av_match_ext(path.c_str(), "png") != 0; }
 
 }  // namespace camwarp

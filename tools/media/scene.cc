@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
+#include <utility>
 
 #include "transforms/geometry/projection.h"
 
@@ -190,7 +192,7 @@ class PixelRays {
 }  // namespace
 
 SceneRenderer::SceneRenderer(Size frame_size, std::span<const SceneCamera> cameras)
-    : size_(frame_size), siting_(cameras.front().model.chroma_siting), still_(frame_size.area() * 3) {
+    : size_(frame_size), still_(frame_size.area() * 3) {
   for (const SceneCamera& camera : cameras) add_camera(camera.model, camera.region);
 }
 
@@ -232,48 +234,14 @@ void SceneRenderer::add_camera(CameraModel camera, const Rect& region) {
   }
 }
 
-std::vector<uint8_t> SceneRenderer::rgb(double time_s) const {
+Frame SceneRenderer::frame(double time_s) const {
   std::vector<uint8_t> picture = still_;
   const auto driven_m = static_cast<float>(std::fmod(time_s * kSpeedMps, kPeriodM));
   for (const GroundPixel& pixel : ground_) {
     const Color color = ground_color(pixel.x_m + driven_m, pixel.y_m, pixel.blur_x_m, pixel.blur_y_m);
     store(mix(color * pixel.light, kHaze, pixel.haze), &picture[size_t{pixel.index} * 3]);
   }
-  return picture;
-}
-
-std::vector<uint8_t> SceneRenderer::nv12(double time_s, ColorSpace color) const {
-  const std::vector<uint8_t> picture = rgb(time_s);
-  const auto at = [&](int x, int y) {
-    return &picture[(static_cast<size_t>(std::min(y, size_.height - 1)) * size_.width + std::min(x, size_.width - 1)) *
-                    3];
-  };
-  // yuv_from_rgb() is too slow for every pixel.
-  const float black = yuv_from_rgb(color, {0, 0, 0})[0],
-              span = static_cast<float>(yuv_from_rgb(color, {255, 255, 255})[0]) - black;
-  const Color gains =
-      (color.matrix == ColorMatrix::kBt601 ? Color{0.299F, 0.587F, 0.114F} : Color{0.2126F, 0.7152F, 0.0722F}) *
-      (span / 255);
-  std::vector<uint8_t> frame(FrameLayout::packed(size_).end());
-  uint8_t* next = frame.data();
-  for (size_t i = 0; i < picture.size(); i += 3) {
-    *next++ =
-        static_cast<uint8_t>(black + 0.5F + gains.r * picture[i] + gains.g * picture[i + 1] + gains.b * picture[i + 2]);
-  }
-  const int right = siting_ == ChromaSiting::kCenter, down = siting_ != ChromaSiting::kTopLeft;
-  for (int y = 0; y < size_.height; y += 2) {
-    for (int x = 0; x < size_.width; x += 2) {
-      std::array<uint8_t, 3> mean;
-      for (int c = 0; c < 3; ++c) {
-        mean[c] = static_cast<uint8_t>(
-            (at(x, y)[c] + at(x + right, y)[c] + at(x, y + down)[c] + at(x + right, y + down)[c] + 2) / 4);
-      }
-      const std::array<uint8_t, 3> yuv = yuv_from_rgb(color, mean);
-      *next++ = yuv[1];
-      *next++ = yuv[2];
-    }
-  }
-  return frame;
+  return Frame::owning(std::move(picture), FrameLayout::packed(size_, PixelFormat::kRgb));
 }
 
 }  // namespace camwarp

@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "transforms/color.h"
+#include "common/frame.h"
 #include "transforms/geometry/camera.h"
 
 namespace camwarp {
@@ -26,9 +26,7 @@ class SceneRenderer {
   SceneRenderer(Size frame_size, std::span<const SceneCamera> cameras);
 
   // Packed 8-bit RGB.
-  std::vector<uint8_t> rgb(double time_s) const;
-  // Packed NV12.
-  std::vector<uint8_t> nv12(double time_s, ColorSpace color) const;
+  Frame frame(double time_s) const;
 
  private:
   // A pixel that shows the ground, which alone moves.
@@ -43,7 +41,6 @@ class SceneRenderer {
   void add_camera(CameraModel camera, const Rect& region);
 
   Size size_;
-  ChromaSiting siting_;
   std::vector<uint8_t> still_;
   std::vector<GroundPixel> ground_;
 };

@@ -219,7 +219,11 @@ PacketNote Container::note_of(const AVPacket& packet) {
     const int64_t usual_ns = kind() == "mpegts" ? 1400 * kNsPerMs : kind() == "mpeg" ? 500 * kNsPerMs : 0;
     const auto is_usual = [&](std::optional<int64_t> ns) { return ns && (*ns <= 0 || *ns == usual_ns); };
     const int64_t start_us = context_->start_time;
-    begins_with_clock_ = is_usual(to_ns(packet.dts)) || start_us <= 0 || start_us == usual_ns / 1000;
+    begins_with_clock_ = is_usual(to_ns(packet.dts)) || is_usual(to_ns(packet.pts)) ||
+                         (start_us != AV_NOPTS_VALUE && (start_us <= 0 || start_us == usual_ns / 1000));
+    // Matroska's duration counts from the clock's zero.
+    const int64_t first_us = to_ns(packet.pts).value_or(0) / 1000;
+    if (kind().starts_with("matroska") && first_us > 0 && context_->duration > first_us) context_->duration -= first_us;
   }
   const bool is_corrupt = (packet.flags & AV_PKT_FLAG_CORRUPT) != 0;
   const PacketNote note = {.serial = packets_++,

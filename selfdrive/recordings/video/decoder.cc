@@ -47,8 +47,8 @@ bool Decoder::is_damage(int level, std::string_view message) const {
   if (message.starts_with("concealing")) return true;
   // H.264 logs errors over sound streams of many cameras, and covers a lost frame with a mere debug line.
   if (codec_id_ == AV_CODEC_ID_H264) {
-    return says("error while decoding MB") || says("decode_slice_header error") ||
-           (says("Frame num gap") && !at_key_frame_);
+    return says("error while decoding MB") || says("decode_slice_header error") || says("Missing reference picture") ||
+           says("reference picture missing") || (says("Frame num gap") && !at_key_frame_);
   }
   // Such as HEVC's "Could not find ref". Broken notes beside the picture do it no harm.
   return level <= AV_LOG_ERROR && std::ranges::none_of(std::array{"SEI", "VUI", "VPS", "APP"}, says);

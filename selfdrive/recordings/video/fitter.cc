@@ -74,8 +74,7 @@ void PictureFitter::check_size(Size stored, const PictureTags& tags, std::string
   if (stored == wanted && !options_.scale) {
     refuse(
         "camera \"{}\" is {}x{} but {} is tagged to be turned, and is then {}x{}. Give the camera that size, or, if "
-        "its "
-        "lens was calibrated on the stored picture, `video: {{orientation: stored}}`.",
+        "its lens was calibrated on the stored picture, `video: {{orientation: stored}}`.",
         options_.camera, wanted.width, wanted.height, name, size.width, size.height);
   }
   if (!options_.scale) {

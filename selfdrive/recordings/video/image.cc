@@ -52,16 +52,21 @@ AVCodecID codec_of(std::span<const uint8_t> bytes, std::string_view name) {
   return kind->codec;
 }
 
-// What a decoder is asked to make room for.
-struct SizeGuard {
+// What a decoder is asked to make room for, and whether it logged an error.
+struct DecoderWatch : LogListener {
+  explicit DecoderWatch(Size largest)
+      : LogListener([this](int level, std::string_view) { complained = complained || level <= AV_LOG_ERROR; }),
+        limit(largest) {}
+
   Size limit;  // Either way round.
   Size refused;
+  bool complained = false;
 
   static int get_buffer(AVCodecContext* decoder, AVFrame* frame, int flags) {
-    auto& guard = *static_cast<SizeGuard*>(decoder->opaque);
+    auto& watch = static_cast<DecoderWatch&>(*static_cast<LogListener*>(decoder->opaque));
     const Size size = {decoder->width, decoder->height};
-    if (size.area() <= guard.limit.area()) return avcodec_default_get_buffer2(decoder, frame, flags);
-    guard.refused = size;
+    if (size.area() <= watch.limit.area()) return avcodec_default_get_buffer2(decoder, frame, flags);
+    watch.refused = size;
     return AVERROR(ENOMEM);
   }
 };
@@ -82,14 +87,15 @@ Frame ImageDecoder::decode(std::span<const uint8_t> bytes, std::string_view name
   const AVCodecID id = codec_of(bytes, name);
   if (id == AV_CODEC_ID_MJPEG) return fitter_.fit(decode_jpeg(bytes, name, check_size), tags, name);
 
-  silence_ffmpeg();
   const AVCodec* codec = avcodec_find_decoder(id);
   if (codec == nullptr) refuse_damaged("cannot read {}: FFmpeg has no {} decoder", name, avcodec_get_name(id));
-  SizeGuard guard = {size_ == Size{} ? Size{kMaxSidePx, kMaxSidePx} : size_};
+  DecoderWatch watch(size_ == Size{} ? Size{kMaxSidePx, kMaxSidePx} : size_);
   const AvPtr<AVCodecContext> decoder = av_own(avcodec_alloc_context3(codec));
-  decoder->err_recognition = AV_EF_CRCCHECK | AV_EF_EXPLODE;
-  decoder->opaque = &guard;
-  decoder->get_buffer2 = SizeGuard::get_buffer;
+  // Told to be strict, the TIFF decoder refuses every tag that it does not know. Otherwise it only logs a bad strip.
+  const bool is_strict = id != AV_CODEC_ID_TIFF;
+  if (is_strict) decoder->err_recognition = AV_EF_CRCCHECK | AV_EF_EXPLODE;
+  decoder->opaque = static_cast<LogListener*>(&watch);
+  decoder->get_buffer2 = DecoderWatch::get_buffer;
   const AvPtr<AVPacket> packet = av_own(av_packet_alloc());
   if (av_new_packet(packet.get(), static_cast<int>(bytes.size())) < 0) throw std::bad_alloc();
   std::ranges::copy(bytes, packet->data);
@@ -98,8 +104,10 @@ Frame ImageDecoder::decode(std::span<const uint8_t> bytes, std::string_view name
   int result = avcodec_open2(decoder.get(), codec, nullptr);
   if (result >= 0) result = avcodec_send_packet(decoder.get(), packet.get());
   if (result >= 0) result = avcodec_receive_frame(decoder.get(), frame.get());
-  if (guard.refused != Size{}) check_size(guard.refused);
-  if (result < 0 || frame->decode_error_flags != 0) refuse_damaged("{} is damaged or cut short", name);
+  if (watch.refused != Size{}) check_size(watch.refused);
+  if (result < 0 || frame->decode_error_flags != 0 || (watch.complained && !is_strict)) {
+    refuse_damaged("{} is damaged or cut short", name);
+  }
   return fitter_.fit(std::shared_ptr<const AVFrame>(std::move(frame)), tags, name);
 }
 

@@ -6,6 +6,7 @@
 #include <cctype>
 #include <charconv>
 #include <iterator>
+#include <map>
 #include <memory>
 #include <numeric>
 
@@ -134,19 +135,27 @@ std::vector<ListedImage> series_of(std::vector<fs::path> paths, Order order) {
   }
   std::vector<ListedImage> images;
   std::vector<Number> numbers;
-  bool has_one_prefix = true;
-  const std::string first_prefix = split_name(paths.front()).first;
+  std::map<std::string, std::vector<int64_t>> by_prefix;  // With its folder.
   for (fs::path& path : paths) {
     const auto [prefix, number] = split_name(path);
     if (number) numbers.push_back(*number);
-    has_one_prefix = has_one_prefix && prefix == first_prefix;
+    if (number) by_prefix[path.parent_path() / prefix].push_back(number->whole);
     images.push_back({std::move(path), std::ssize(images)});
   }
   if (numbers.size() < images.size()) return images;
   if (stamp(images, numbers)) {
     order_by_stamps(images);
-  } else if (order == Order::kByName && has_one_prefix) {
+  } else if (order == Order::kByName && by_prefix.size() == 1) {
     index_by_numbers(images, numbers);
+  } else if (order == Order::kByName) {
+    const auto& [one, ones] = *by_prefix.begin();
+    const auto& [other, others] = *std::next(by_prefix.begin());
+    if (ones.size() > 1 && ones == others) {
+      refuse(
+          "the images {}* and {}* have the same numbers, as two cameras' do. Name one camera's with a glob, or list "
+          "them all in a .txt file.",
+          one, other);
+    }
   }
   return images;
 }

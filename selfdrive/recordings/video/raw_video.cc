@@ -25,26 +25,12 @@ std::string lower_extension(const std::filesystem::path& path) {
   return extension;
 }
 
-std::optional<PixelFormat> raw_format(const std::string& name, const VideoOptions& options) {
-  if (name == "-") return options.format;
-  if (name.find("://") != std::string::npos) return std::nullopt;
-  // NV12 is also what a rig means by saying nothing, so only another format settles anything.
-  const bool rig_names_format = options.format != PixelFormat::kNv12;
-  if (const std::optional<PixelFormat> named = format_by_extension(name)) {
-    // People call any 4:2:0 file .nv12, and the wrong reading would only have the wrong colours.
-    if (rig_names_format && *named == PixelFormat::kNv12 && same_samples(*named, options.format)) {
-      refuse("camera \"{}\" has `format: {}` but {} is named as nv12. End the name in the format that it holds.",
-             options.camera, name_of(options.format), name);
-    }
-    return named;
+std::optional<PixelFormat> format_by_extension(const std::filesystem::path& path) {
+  const std::string extension = lower_extension(path);
+  for (const PixelFormatInfo& row : kPixelFormats) {
+    if (extension == fmt::format(".{}", row.name)) return row.format;
   }
-  if (const std::string extension = lower_extension(name); extension != ".yuv" && extension != ".raw") {
-    return std::nullopt;
-  }
-  if (!rig_names_format) {
-    refuse("{} could hold any pixel format. End its name in one of .{}", name, fmt::join(kPixelFormatNames, ", ."));
-  }
-  return options.format;
+  return std::nullopt;
 }
 
 // Whether `bytes` begin as a Y4M, PNG, Matroska, MP4, AVI, JPEG or bag file does.
@@ -134,12 +120,26 @@ class RawVideo final : public VideoReader {
 
 }  // namespace
 
-std::optional<PixelFormat> format_by_extension(const std::filesystem::path& path) {
-  const std::string extension = lower_extension(path);
-  for (const PixelFormatInfo& row : kPixelFormats) {
-    if (extension == fmt::format(".{}", row.name)) return row.format;
+std::optional<PixelFormat> raw_format_of(const std::string& name, const VideoOptions& options) {
+  if (name == "-") return options.format;
+  if (name.find("://") != std::string::npos) return std::nullopt;
+  // NV12 is also what a rig means by saying nothing, so only another format settles anything.
+  const bool rig_names_format = options.format != PixelFormat::kNv12;
+  if (const std::optional<PixelFormat> named = format_by_extension(name)) {
+    // People call any 4:2:0 file .nv12, and the wrong reading would only have the wrong colours.
+    if (rig_names_format && *named == PixelFormat::kNv12 && same_samples(*named, options.format)) {
+      refuse("camera \"{}\" has `format: {}` but {} is named as nv12. End the name in the format that it holds.",
+             options.camera, name_of(options.format), name);
+    }
+    return named;
   }
-  return std::nullopt;
+  if (const std::string extension = lower_extension(name); extension != ".yuv" && extension != ".raw") {
+    return std::nullopt;
+  }
+  if (!rig_names_format) {
+    refuse("{} could hold any pixel format. End its name in one of .{}", name, fmt::join(kPixelFormatNames, ", ."));
+  }
+  return options.format;
 }
 
 FrameLayout raw_layout(Size size, PixelFormat format, size_t stride) {
@@ -158,7 +158,7 @@ size_t raw_frame_bytes(const FrameLayout& layout) {
 }
 
 std::unique_ptr<VideoReader> open_raw_video(const std::string& name, const VideoOptions& options) {
-  const std::optional<PixelFormat> format = raw_format(name, options);
+  const std::optional<PixelFormat> format = raw_format_of(name, options);
   return format ? std::make_unique<RawVideo>(name, *format, options) : nullptr;
 }
 

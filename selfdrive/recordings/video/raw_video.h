@@ -4,8 +4,9 @@
 
 namespace camwarp {
 
-// A raw file's extension is the name of its format, in any letter case.
-std::optional<PixelFormat> format_by_extension(const std::filesystem::path& path);
+// A raw file's extension is the name of its format, in any letter case; `-`, .yuv and .raw have the camera's. Nothing
+// for any other name. Throws InputError where the name leaves the format in doubt.
+std::optional<PixelFormat> raw_format_of(const std::string& name, const VideoOptions& options);
 
 // Of one frame in a raw file. Throws InputError if `stride` is neither 0 nor as long as a row.
 FrameLayout raw_layout(Size size, PixelFormat format, size_t stride);
