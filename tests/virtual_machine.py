@@ -17,6 +17,11 @@ DISK_MODULES = [
     *("virtio_ring", "virtio", "virtio_pci_modern_dev", "virtio_pci_legacy_dev", "virtio_pci", "virtio_blk"),
     *("crc16", "crc32c_generic", "mbcache", "jbd2", "ext4"),
 ]
+CAMERA_MODULES = [
+    *("mc", "videodev", "rc-core", "cec", "v4l2-dv-timings", "v4l2-tpg"),
+    *(f"videobuf2-{part}" for part in ("common", "memops", "vmalloc", "dma-contig", "v4l2")),
+    "vivid",
+]
 
 needs_x86_64 = pytest.mark.skipif(platform.machine() != "x86_64", reason="the virtual machine is x86-64")
 
@@ -24,7 +29,7 @@ needs_x86_64 = pytest.mark.skipif(platform.machine() != "x86_64", reason="the vi
 def kernel():
     """A folder with vmlinuz-RELEASE and the modules above."""
     folder = CACHE / "debian-kernel"
-    names = ["vmlinuz-*", *(f"{module}.ko" for module in GPU_MODULES + DISK_MODULES)]
+    names = ["vmlinuz-*", *(f"{module}.ko" for module in GPU_MODULES + DISK_MODULES + CAMERA_MODULES)]
     if not all(any(folder.glob(name)) for name in names):
         depends = subprocess.check_output(["apt-cache", "depends", "linux-image-amd64"], text=True)
         with tempfile.TemporaryDirectory(dir=CACHE) as work:
@@ -42,7 +47,8 @@ def kernel_image():
 
 
 def add_program(program, root):
-    path = shutil.which(program)
+    """Or a library, by its path."""
+    path = shutil.which(program) or program
     shutil.copy(path, root / "bin")
     for library in re.findall(r"(/\S+) \(0x", subprocess.check_output(["ldd", path], text=True)):
         (root / library[1:]).parent.mkdir(parents=True, exist_ok=True)
@@ -50,19 +56,23 @@ def add_program(program, root):
 
 
 def machine_command(folder, modules, programs, script):
-    """Makes an initrd in `folder` that loads `modules` and runs `script`. The console is qemu's stdin and stdout."""
+    """Makes an initrd in `folder` that loads `modules` and runs `script`. The console is qemu's stdin and stdout.
+
+    A module's name may be followed by its parameters.
+    """
     root = folder / "initrd"
     for name in ("bin", "dev", "proc", "sys"):
         (root / name).mkdir(parents=True)
     for program in ["sh", "mount", "insmod", *programs]:
         add_program(program, root)
     for module in modules:
-        shutil.copy(kernel() / f"{module}.ko", root)
+        shutil.copy(kernel() / f"{module.split()[0]}.ko", root)
+    loading = "; ".join("insmod /{}.ko {}".format(*module.partition(" ")[::2]) for module in modules)
     (root / "init").write_text(
         f"""#!/bin/sh
         export PATH=/bin
         mount -t proc proc /proc; mount -t devtmpfs dev /dev; mount -t sysfs sys /sys
-        for module in {" ".join(modules)}; do insmod /$module.ko; done
+        {loading}
         {script}\n"""
     )
     (root / "init").chmod(0o755)

@@ -11,6 +11,7 @@
 #include "selfdrive/recordings/play/wrappers.h"
 #include "selfdrive/recordings/route/route.h"
 #include "selfdrive/recordings/route/route_files.h"
+#include "selfdrive/recordings/v4l2/v4l2_video.h"
 #include "selfdrive/recordings/video/file_recording.h"
 
 namespace camwarp {
@@ -83,7 +84,7 @@ std::unique_ptr<Recording> open_once(const RecordingOptions& options) {
   }
   auto recording = format != nullptr ? format->open(options)
                    : options.open    ? options.open(options)
-                                     : open_file_recording(options);
+                                     : open_file_recording(options, open_v4l2_video);
   return options.start == Start{} ? std::move(recording) : from_start(std::move(recording), options);
 }
 
