@@ -2,6 +2,7 @@
 
 #include "common/error.h"
 #include "tests/transforms/warp_cases.h"
+#include "transforms/geometry/make_map.h"
 
 namespace camwarp {
 namespace {
@@ -119,10 +120,22 @@ INSTANTIATE_TEST_SUITE_P(Fast, EveryBackend, testing::ValuesIn(fast_backends()),
 INSTANTIATE_TEST_SUITE_P(Plain, EveryBackend, testing::Values("reference"), test_name);
 INSTANTIATE_TEST_SUITE_P(All, FastBackend, testing::ValuesIn(fast_backends()), test_name);
 
+TEST(SingleUsePlan, HasTheBytesOfTheMapsPlan) {
+  for (const std::string& name : cpu_backend_names()) {
+    SCOPED_TRACE(name);
+    expect_single_use_plans_match(*make_backend(name), random_jobs(400));
+  }
+}
+
 TEST(CpuThreads, ShareALargeOutputWithoutChangingIt) {
   const std::unique_ptr<Backend> backend = make_backend("cpu", {.threads = 3});
   for (unsigned seed = 0; seed < 3; ++seed) {
     EXPECT_TRUE(matches_reference(*backend, luma_job({700, 500}, {640, 404}, 37, 5, 9), seed));
+  }
+  for (unsigned seed = 0, large = 0; large < kInterpolationNames.size(); ++seed) {
+    const WarpJob job = random_resize_job(seed * kInterpolationNames.size() + large, 800);
+    if (job.format.size.area() < 200'000 || job.layouts[0].size.area() > 500'000) continue;
+    EXPECT_TRUE(matches_reference(*backend, job, large++));
   }
 }
 

@@ -6,7 +6,7 @@
 #include <cstring>
 #include <random>
 
-#include "transforms/geometry/make_map.h"
+#include "transforms/single_use_plan.h"
 
 namespace camwarp {
 namespace {
@@ -183,7 +183,8 @@ WarpJob random_resize_job(unsigned seed, int max_side) {
   return random_resize(dice, max_side, static_cast<Interpolation>(seed % kInterpolationNames.size()));
 }
 
-testing::AssertionResult matches_reference(Backend& backend, const WarpJob& job, unsigned seed, uint32_t missing) {
+testing::AssertionResult matches_reference(Backend& backend, const WarpJob& job, unsigned seed, uint32_t missing,
+                                           std::unique_ptr<Plan> plan) {
   std::minstd_rand noise(seed + 1);
   std::vector<GuardedBytes> memory;
   std::vector<FrameBuffer> frames(job.layouts.size());
@@ -198,7 +199,7 @@ testing::AssertionResult matches_reference(Backend& backend, const WarpJob& job,
   make_backend("reference")->make_plan(reads, job.layouts, job.format)->start(frames, want);
 
   const GuardedBytes got(want.size(), seed % 4 != 1);
-  const std::unique_ptr<Plan> plan = backend.make_plan(reads, job.layouts, job.format);
+  if (!plan) plan = backend.make_plan(reads, job.layouts, job.format);
   // A second run starts from what the first left in the plan's scratch memory.
   for (int run = 0; run < 2; ++run) {
     std::ranges::fill(got.bytes(), 0xA5 + run);
@@ -223,6 +224,33 @@ void expect_random_jobs_match(Backend& backend, unsigned jobs) {
       ASSERT_TRUE(matches_reference(backend, job, seed, 1U << seed % job.layouts.size())) << "with a camera missing";
     }
   }
+}
+
+void expect_single_use_plans_match(Backend& backend, unsigned jobs) {
+  unsigned made = 0;
+  for (unsigned seed = 0; seed < jobs; ++seed) {
+    Dice dice(seed);
+    WarpJob job{.format = random_format(dice, 90)};
+    job.layouts = {random_layout(dice, 200, random_pixel_format(dice))};
+    const CameraModel camera{.size = job.layouts[0].size,
+                             .chroma_siting = static_cast<ChromaSiting>(dice.between(0, 2))};
+    const double angle = dice.one_in(3) ? dice.real(-3.2, 3.2) : dice.real(-0.02, 0.02);
+    const double scale =
+        dice.real(0.2, 1.2) * camera.size.width / std::max(job.format.size.width, 2 * job.format.size.height);
+    const double cosine = scale * std::cos(angle), sine = scale * std::sin(angle);
+    const View view{.type = ViewType::kMatrix,
+                    .camera_from_output = {cosine, -sine, dice.real(-0.1, 0.3) * camera.size.width, sine, cosine,
+                                           dice.real(-0.1, 0.3) * camera.size.height, dice.real(-0.002, 0.002),
+                                           dice.real(-0.002, 0.002), 1}};
+    const Sampling sampling{static_cast<Interpolation>(dice.between(0, 2)),
+                            dice.one_in(2) ? Border::kReplicate : static_cast<Border>(dice.between(1, 4))};
+    std::unique_ptr<Plan> plan = make_single_use_plan(backend, {&camera, 1}, job.layouts, view, sampling, job.format);
+    if (!plan) continue;
+    ++made;
+    make_reads({&camera, 1}, {&job.layouts[0].format, 1}, view, sampling, job.format, job.reads);
+    ASSERT_TRUE(matches_reference(backend, job, seed, seed % 40 == 39 ? 1 : 0, std::move(plan)));
+  }
+  EXPECT_GT(made, jobs / 2);
 }
 
 void expect_random_resizes_match(Backend& backend, unsigned jobs) {

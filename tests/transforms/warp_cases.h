@@ -27,10 +27,14 @@ WarpJob random_job(unsigned seed, int max_side = 90);
 WarpJob random_resize_job(unsigned seed, int max_side = 90);
 
 // Warps noise with `backend` and with the reference. The cameras whose bit is set in `missing` have no frame.
-testing::AssertionResult matches_reference(Backend& backend, const WarpJob& job, unsigned seed, uint32_t missing = 0);
+// A `plan` is run in place of the one that the backend would make.
+testing::AssertionResult matches_reference(Backend& backend, const WarpJob& job, unsigned seed, uint32_t missing = 0,
+                                           std::unique_ptr<Plan> plan = nullptr);
 
 // The same bytes as the reference on random jobs, with all cameras and with some missing.
 void expect_random_jobs_match(Backend& backend, unsigned jobs);
 void expect_random_resizes_match(Backend& backend, unsigned jobs);
+// Against the reference's plan of the same view's map.
+void expect_single_use_plans_match(Backend& backend, unsigned jobs);
 
 }  // namespace camwarp

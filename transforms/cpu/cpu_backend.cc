@@ -22,6 +22,10 @@ class CpuBackend : public Backend {
     return std::visit([&](const auto& kind) { return plan_for(kind, {kernels_, pool_, layouts, format}); }, reads);
   }
 
+  std::unique_ptr<Plan> make_plan(const PerspectiveMap& map, const FrameLayout& layout, const TensorFormat& format) {
+    return plan_for(map, {kernels_, pool_, {&layout, 1}, format});
+  }
+
  private:
   const Kernels& kernels_;
   WorkerPool pool_;
@@ -48,6 +52,12 @@ std::vector<const Kernels*> supported_kernels() {
 
 std::unique_ptr<Backend> make_backend(const Kernels& kernels, int threads) {
   return std::make_unique<CpuBackend>(kernels, threads);
+}
+
+std::unique_ptr<Plan> plan_if_cpu(Backend& backend, const PerspectiveMap& map, const FrameLayout& layout,
+                                  const TensorFormat& format) {
+  auto* cpu = dynamic_cast<CpuBackend*>(&backend);
+  return cpu != nullptr ? cpu->make_plan(map, layout, format) : nullptr;
 }
 
 }  // namespace camwarp::cpu

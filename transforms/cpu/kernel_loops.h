@@ -9,6 +9,7 @@
 
 #include "transforms/cpu/kernels.h"
 #include "transforms/cpu/memory_access.h"
+#include "transforms/cpu/perspective_loops.h"
 #include "transforms/cpu/row_loops.h"
 #include "transforms/map.h"
 
@@ -162,6 +163,7 @@ template <typename Target>
 constexpr Kernels kernels_for(const char* name, const StripKernels& strips) {
   return {name,
           fit_octets,
+          project_row,
           sample_any<Target>,
           mix_octet,
           {writers_for<DType::kUint8, uint8_t>(), writers_for<DType::kInt8, uint8_t>(),

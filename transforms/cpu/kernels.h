@@ -12,11 +12,11 @@
 #include "common/dtype.h"
 #include "transforms/color.h"
 #include "transforms/cpu/strip_kernels.h"
+#include "transforms/perspective_map.h"
 
 namespace camwarp::cpu {
 
 inline constexpr int kOctet = 8;
-inline constexpr int kWindowBytes = 16;
 inline constexpr int kMaxWindows = 4;
 // Batches are padded to a multiple of the octets in the widest vector.
 inline constexpr int kBatchAlignment = 4;
@@ -84,6 +84,27 @@ struct OctetFit {
   bool one_row;  // Every q is 0.
 };
 
+// A batch that is being filled.
+struct OctetList {
+  OctetTaps* taps;
+  uint32_t *offsets, *destinations;
+  size_t count;
+};
+
+// `left_over` has only destinations: its octets touch the border value or the end of the plane.
+struct PerspectiveOctets {
+  OctetList wide, gathered, left_over;
+};
+
+struct PerspectiveArgs {
+  PlaneLimits plane;
+  PerspectiveRow row;
+  const uint8_t* frame;
+  uint32_t destination;
+  int samples;                   // A multiple of kOctet.
+  int32_t *offsets, *fractions;  // Room for as many.
+};
+
 // Byte to element. For float32 `has_formula` says that, with t = byte - center, fma(t, gain, fma(t, gain_low, bias))
 // was seen to equal the table for all 256 bytes.
 struct Conversion {
@@ -108,6 +129,8 @@ struct Kernels {
   const char* name;
   // Fits `octets` octets, whose positions follow one another.
   void (*fit)(const PlaneLimits& plane, const int32_t* x32, const int32_t* y32, size_t octets, OctetFit* fits);
+  // Adds a row's octets to the lists, and asks for the memory that they read.
+  void (*project)(const PerspectiveArgs& args, PerspectiveOctets& lists);
   void (*sample)(const BatchArgs& batch, int loading, int channels);
   // out[i] = the rounded sum over `count` layers of weights[layer][i] * layers[layer][i], for one octet.
   void (*mix)(const uint8_t* layers, const uint16_t* weights, size_t count, uint8_t* out);

@@ -37,7 +37,7 @@ ScratchRows ScratchLayout::add_rows(size_t pitch, size_t rows) {
 
 // With an odd number of lines in a row, the rows of a strip fall into different sets of the cache.
 ScratchRows ScratchLayout::add_padded_rows(size_t width, size_t rows) {
-  return add_rows(rounded_up(width + kStripRows, kLineBytes) | kLineBytes, rows);
+  return add_rows(rounded_up(width + kFilterBlock, kLineBytes) | kLineBytes, rows);
 }
 
 CpuPlan::CpuPlan(const PlanInputs& inputs)

@@ -21,6 +21,7 @@ struct PlanInputs {
 
 std::unique_ptr<Plan> plan_for(const Map& map, const PlanInputs& inputs);
 std::unique_ptr<Plan> plan_for(const SeparableMap& map, const PlanInputs& inputs);
+std::unique_ptr<Plan> plan_for(const PerspectiveMap& map, const PlanInputs& inputs);
 std::unique_ptr<Plan> plan_for(const Resize& resize, const PlanInputs& inputs);
 
 constexpr size_t rounded_up(size_t value, size_t multiple) { return (value + multiple - 1) / multiple * multiple; }

@@ -107,10 +107,21 @@ class ResizePlan : public CpuPlan, Scaler::Sink {
     Range shown = {0, format_.size.width};
     while (shown.count() > 0 && !is_shown(shown.end - 1)) --shown.end;
     while (shown.count() > 0 && !is_shown(shown.first)) ++shown.first;
+    // Places come a block at a time, in a loop that vectorises.
     const Rows in = picture();
-    for (int x = shown.first; x < shown.end; ++x) {
-      const auto [column, row] = rotation.source_of(x, y);
-      for (int c = 0; c < 3; ++c) out.at(c)[x] = in.at(c, row - placed.y)[column - placed.x];
+    std::array<int32_t, kFilterBlock> places;
+    for (int left = shown.first; left < shown.end; left += kFilterBlock) {
+      const int count = std::min(kFilterBlock, shown.end - left);
+      for (int i = 0; i < count; ++i) {
+        const auto [column, row] = rotation.source_of(left + i, y);
+        places[i] = (row - placed.y) * placed.size.width + column - placed.x;
+      }
+      const uint8_t *red = in.at(0), *green = in.at(1), *blue = in.at(2);
+      uint8_t *to_red = out.at(0) + left, *to_green = out.at(1) + left, *to_blue = out.at(2) + left;
+      for (int i = 0; i < count; ++i) {
+        const int32_t place = places[i];
+        to_red[i] = red[place], to_green[i] = green[place], to_blue[i] = blue[place];
+      }
     }
     return shown;
   }

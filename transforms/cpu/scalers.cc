@@ -1,7 +1,9 @@
 #include "transforms/cpu/scalers.h"
 
+#include <bit>
 #include <cstring>
 
+#include "transforms/cpu/row_filter.h"
 #include "transforms/cpu/strips.h"
 
 namespace camwarp::cpu {
@@ -182,10 +184,70 @@ class PillowScaler : public Scaler {
   std::vector<int32_t> lowest_from_;  // The first row that this output row or a later one reads.
 };
 
-// Makes a strip of output rows at a time, from the strips of their upper and their lower taps.
+// For frames that need no change of colour, whose rows are read as they lie.
 class LinearScaler : public Scaler {
  public:
   LinearScaler(const Resize& resize, const PlanInputs& inputs, ScratchLayout& scratch)
+      : placed_(resize.placed(inputs.format.size)),
+        is_final_(inputs.format.dtype == DType::kUint8 && is_channels_last(inputs.format.layout) && !resize.rotation &&
+                  placed_.size.width == inputs.format.size.width &&
+                  info_of(inputs.layouts[0].format).channel_count() == 3),
+        down_(linear_taps(Axis::kVertical, inputs.layouts[0].size.height, resize.scaled_size.height,
+                          resize.kept(inputs.format.size).y, placed_.size.height)),
+        filter_(columns_of(resize, inputs), inputs, scratch),
+        row_(scratch.add_padded_rows(inputs.format.size.width, 1)) {}
+
+  size_t bytes() const override { return bytes_in(down_) + filter_.bytes(); }
+
+  void scale(const uint8_t* frame, int top, int bottom, const Workspace& work, Sink& sink) const override {
+    const Rows row = row_.in(work);
+    const size_t row_bytes = 3 * static_cast<size_t>(placed_.size.width);
+    for (int y = top; y < bottom; ++y) {
+      const auto [samples, weights] = down_[y];
+      const TapRows rows = {
+          filter_.row(frame, samples[0], 0, work), filter_.row(frame, samples[1], 1, work), {weights[0], weights[1]}};
+      const int rows_ahead = down_[std::min(y + kOutputRowsAhead, placed_.size.height - 1)].sample[0] - samples[0];
+      if (is_final_) {
+        std::memcpy(work.tensor + (placed_.y + y) * row_bytes, filter_.run(&rows, rows_ahead, work), row_bytes);
+      } else {
+        filter_.run(&rows, rows_ahead, row.from(0, placed_.x), work);
+        sink.take(y, row, work);
+      }
+    }
+  }
+
+ private:
+  RowFilter::Columns columns_of(const Resize& resize, const PlanInputs& inputs) const {
+    const PixelFormatInfo& info = info_of(inputs.layouts[0].format);
+    std::vector<LinearTaps> across =
+        linear_taps(Axis::kHorizontal, inputs.layouts[0].size.width, resize.scaled_size.width,
+                    resize.kept(inputs.format.size).x, placed_.size.width);
+    if (resize.flip) std::ranges::reverse(across);
+    RowFilter::Columns columns = {RowFilterKind::kOpenCvLinear, 0, info.channel_count(), 2};
+    columns.all.reserve(across.size() * columns.channels * columns.slots);
+    for (const auto& [samples, weights] : across) {
+      for (int c = 0; c < columns.channels; ++c) {
+        const ChannelPlace& place = info.channels[is_final_ && is_bgr(inputs.format.layout) ? 2 - c : c];
+        for (const int tap : {0, 1}) {
+          columns.all.push_back(
+              {{place.offset + samples[tap] * place.step, -1}, std::bit_cast<std::array<uint8_t, 2>>(weights[tap])});
+        }
+      }
+    }
+    return columns;
+  }
+
+  const Rect placed_;
+  const bool is_final_;  // The filter's rows of pixels are the tensor's, and go to no sink.
+  const std::vector<LinearTaps> down_;
+  const RowFilter filter_;
+  const ScratchRows row_;
+};
+
+// Makes a strip of output rows at a time, from the converted strips of their upper and their lower taps.
+class YuvLinearScaler : public Scaler {
+ public:
+  YuvLinearScaler(const Resize& resize, const PlanInputs& inputs, ScratchLayout& scratch)
       : kernels_(inputs.kernels.strips),
         strips_(inputs),
         left_(resize.placed(inputs.format.size).x),
@@ -250,8 +312,10 @@ class LinearScaler : public Scaler {
 }  // namespace
 
 std::unique_ptr<Scaler> make_scaler(const Resize& resize, const PlanInputs& inputs, ScratchLayout& scratch) {
-  if (resize.filter == ResizeFilter::kOpenCvLinear) return std::make_unique<LinearScaler>(resize, inputs, scratch);
-  return std::make_unique<PillowScaler>(resize, inputs, scratch);
+  if (resize.filter != ResizeFilter::kOpenCvLinear) return std::make_unique<PillowScaler>(resize, inputs, scratch);
+  if (info_of(inputs.layouts[0].format).model == ColorModel::kYuv)
+    return std::make_unique<YuvLinearScaler>(resize, inputs, scratch);
+  return std::make_unique<LinearScaler>(resize, inputs, scratch);
 }
 
 }  // namespace camwarp::cpu

@@ -9,6 +9,7 @@
 #include <cstdint>
 
 #include "transforms/color.h"
+#include "transforms/cpu/row_filter_kernels.h"
 
 namespace camwarp::cpu {
 
@@ -58,24 +59,6 @@ struct LinearColumn {
   int16_t weight[2];
 };
 
-// One row of taps for each output of a SeparableGrid.
-struct AreaRow {
-  ChannelColumns upper, lower;    // `lower.columns` is null if every q is 0.
-  const RowWeights* row_weights;  // 32 - q in the low byte, q in the high.
-  const int32_t* x32;             // `taps` for each output, inside the picture.
-  int taps;
-  bool whole_columns;  // Every p is 0.
-  // Taps weigh `weight`, or one more where this has their bit.
-  uint32_t heavier;
-  int weight;
-  bool is_first, is_last;  // Of the output's rows of taps.
-};
-
-// Between the rows of taps of an output: the sum of all its taps, and that of the heavier ones.
-struct alignas(kStripRows) AreaSums {
-  uint16_t all[kStripRows], heavier[kStripRows];
-};
-
 struct StripKernels {
   // The row that lane i of a widened column holds.
   int (*wide_lane)(int i);
@@ -92,7 +75,11 @@ struct StripKernels {
   // `rows` and `row_weights` are of the upper and of the lower taps.
   void (*linear)(const ChannelColumns* rows, const RowWeights* row_weights, const LinearColumn* axis, size_t count,
                  Column* out);
-  void (*area)(const AreaRow& row, size_t count, AreaSums* sums, Column* out);
+
+  // Not on strips: see row_filter_kernels.h. Writes whole blocks of kFilterBlock.
+  void (*filter_row)(const RowFilterArgs& args, uint8_t* out);
+  // Pixels of two or three channels to as many rows.
+  void (*split)(const uint8_t* pixels, int channels, size_t count, uint8_t* rows, ptrdiff_t distance);
 
   // In place, on three rows that lie `distance` apart. `count` is rounded up to kStripRows.
   void (*to_rgb)(const RgbFromYuv& gains, size_t count, uint8_t* rows, size_t distance);

@@ -2,7 +2,7 @@
 
 // The strip kernels, written once over a target's few operations. As in kernel_loops.h, all has internal linkage.
 //
-// A `Target` has the vector types Bytes, Words (int16_t), UnsignedWords and Ints (int32_t), of 16 or 32 bytes, and
+// A `Target` has the vector types Bytes, Words (int16_t) and Ints (int32_t), of 16 or 32 bytes, and
 // these functions, which work on each 16 bytes of a vector on their own:
 //
 //   zip<kHalf>(a, b)         the low or high halves of two Bytes or two Words, interleaved
@@ -12,8 +12,8 @@
 //   load_rows, store_rows    16 bytes of one row, and, in a vector of 32, of the row 16 further on
 
 #include "transforms/cpu/memory_access.h"
+#include "transforms/cpu/row_filter_loops.h"
 #include "transforms/cpu/strip_kernels.h"
-#include "transforms/map.h"
 #include "transforms/resize.h"
 
 namespace camwarp::cpu {
@@ -24,7 +24,6 @@ struct StripLoops : Target {
   using Bytes = typename Target::Bytes;
   using Words = typename Target::Words;
   using Ints = typename Target::Ints;
-  using Sums = typename Target::UnsignedWords;
   using Target::dot, Target::high_product, Target::narrow;
 
   static constexpr size_t kLanes = sizeof(Bytes);
@@ -224,86 +223,6 @@ struct StripLoops : Target {
     }
   }
 
-  // With columns h0 and h1 blended by q, a bilinear read is (h0 + ((h1 - h0) p >> 5) + 16) >> 5: all in 16 bits.
-  template <bool kTwoRows, bool kTwoColumns>
-  static Two<Words> bilinear(const AreaRow& row, size_t lane, Two<Words> down, int32_t x32) {
-    const auto column = [&](int x) -> Two<Words> {
-      const auto [low, high] = zipped(load<Bytes>(at(row.upper, x) + lane), load<Bytes>(at(row.lower, x) + lane));
-      return {dot(low, Bytes(down.low)), dot(high, Bytes(down.high))};
-    };
-    const int x = x32 >> 5, p = x32 & 31;
-    if constexpr (kTwoRows) {
-      Two<Words> sum = column(x);
-      if constexpr (kTwoColumns) {
-        const Two<Words> right = column(x + 1);
-        const Words factor = Words{} + static_cast<int16_t>(p << 10);
-        sum.low += high_product((right.low - sum.low) * 2, factor);
-        sum.high += high_product((right.high - sum.high) * 2, factor);
-      }
-      return {(sum.low + 16) >> 5, (sum.high + 16) >> 5};
-    } else if constexpr (kTwoColumns) {
-      const auto across = Bytes(Words{} + static_cast<int16_t>(p << 8 | (32 - p)));
-      const auto [low, high] = zipped(load<Bytes>(at(row.upper, x) + lane), load<Bytes>(at(row.upper, x + 1) + lane));
-      return {(dot(low, across) + 16) >> 5, (dot(high, across) + 16) >> 5};
-    } else {
-      return widened(load<Bytes>(at(row.upper, x) + lane));
-    }
-  }
-
-  // The sums fill all 16 bits, so they go to dot() less 2^15.
-  static Bytes weighted_mean(Two<Sums> all, Two<Sums> heavier, int weight) {
-    constexpr uint16_t kMiddle = 1 << 15;
-    const Two<Words> low = zipped(Words(all.low ^ kMiddle), Words(heavier.low ^ kMiddle));
-    const Two<Words> high = zipped(Words(all.high ^ kMiddle), Words(heavier.high ^ kMiddle));
-    const auto total = [&](Words pairs) {
-      return dot(pairs, pair_of(weight, 1)) + ((weight + 1) * kMiddle + kBlendWeightSum / 2);
-    };
-    return to_bytes({{total(low.low), total(low.high), total(high.low), total(high.high)}}, kBlendShift);
-  }
-
-  template <bool kTwoRows, bool kTwoColumns>
-  [[gnu::flatten, gnu::noinline]] static void area_as(const AreaRow& args, size_t count, AreaSums* __restrict sums,
-                                                      Column* __restrict out) {
-    const AreaRow row = args;
-    for (size_t lane = 0; lane < kStripRows; lane += kLanes) {
-      const Two<Words> down = load_wide(row.row_weights->of_lane + lane);
-      if (row.weight == kBlendWeightSum) {
-        for (size_t i = 0; i < count; ++i) {
-          const auto [low, high] = bilinear<kTwoRows, kTwoColumns>(row, lane, down, row.x32[i]);
-          store(out[i].of_row + lane, narrow(low, high));
-        }
-        continue;
-      }
-      const int32_t* x32 = row.x32;
-      for (size_t i = 0; i < count; ++i) {
-        Two<Sums> all{}, heavier{};
-        if (!row.is_first) {
-          all = load<Two<Sums>>(sums[i].all + lane);
-          heavier = load<Two<Sums>>(sums[i].heavier + lane);
-        }
-        for (int tap = 0; tap < row.taps; ++tap) {
-          const auto [low, high] = bilinear<kTwoRows, kTwoColumns>(row, lane, down, *x32++);
-          all = {all.low + Sums(low), all.high + Sums(high)};
-          if ((row.heavier >> tap & 1) != 0) heavier = {heavier.low + Sums(low), heavier.high + Sums(high)};
-        }
-        if (row.is_last) {
-          store(out[i].of_row + lane, weighted_mean(all, heavier, row.weight));
-        } else {
-          store(sums[i].all + lane, all.low), store(sums[i].all + lane + kLanes / 2, all.high);
-          store(sums[i].heavier + lane, heavier.low), store(sums[i].heavier + lane + kLanes / 2, heavier.high);
-        }
-      }
-    }
-  }
-
-  static void area(const AreaRow& row, size_t count, AreaSums* sums, Column* out) {
-    if (row.lower.columns == nullptr) {
-      (row.whole_columns ? area_as<false, false> : area_as<false, true>)(row, count, sums, out);
-    } else {
-      (row.whole_columns ? area_as<true, false> : area_as<true, true>)(row, count, sums, out);
-    }
-  }
-
   [[gnu::flatten]] static void to_rgb(const RgbFromYuv& k, size_t count, uint8_t* rows, size_t distance) {
     const Words luma_gains = pair_of(k.y_gain, 1 << (k.kShift - 1)), y_black = Words{} + k.y_black;
     const Words chroma_gains[] = {pair_of(0, k.r_from_v), pair_of(k.g_from_u, k.g_from_v), pair_of(k.b_from_u, 0)};
@@ -335,7 +254,8 @@ struct StripLoops : Target {
   }
 
   static constexpr StripKernels kernels() {
-    return {wide_lane, to_columns, to_rows, columns_to_rgb, pillow_across, pillow_down, linear, area, to_rgb, to_yuv};
+    return {wide_lane, to_columns,         to_rows,        columns_to_rgb, pillow_across, pillow_down,
+            linear,    filter_row<Target>, split_channels, to_rgb,         to_yuv};
   }
 };
 

@@ -10,7 +10,6 @@ namespace {
 struct Avx2Vectors {
   using Bytes = uint8_t __attribute__((vector_size(32)));
   using Words = int16_t __attribute__((vector_size(32)));
-  using UnsignedWords = uint16_t __attribute__((vector_size(32)));
   using Ints = int32_t __attribute__((vector_size(32)));
 
   template <int kHalf>
@@ -29,6 +28,20 @@ struct Avx2Vectors {
   static Words narrow(Ints a, Ints b) { return Words(_mm256_packs_epi32(__m256i(a), __m256i(b))); }
   static Bytes narrow(Words a, Words b) { return Bytes(_mm256_packus_epi16(__m256i(a), __m256i(b))); }
 
+  static Bytes shuffle(Bytes bytes, Bytes places) {
+    return Bytes(_mm256_shuffle_epi8(__m256i(bytes), __m256i(places)));
+  }
+  static Ints pair_sums(Ints a, Ints b) {
+    constexpr int kEven = _MM_SHUFFLE(2, 0, 2, 0), kOdd = _MM_SHUFFLE(3, 1, 3, 1);
+    return Ints(_mm256_shuffle_ps(__m256(a), __m256(b), kEven)) + Ints(_mm256_shuffle_ps(__m256(a), __m256(b), kOdd));
+  }
+  static Words rounded_32nd(Words words) { return Words(_mm256_mulhrs_epi16(__m256i(words), _mm256_set1_epi16(1024))); }
+
+  static Bytes repeated(const Slots* slots) { return Bytes(_mm256_broadcastsi128_si256(load<__m128i>(slots))); }
+  static Bytes load_windows(const uint8_t* row, const uint32_t* offsets) {
+    return Bytes(_mm256_inserti128_si256(_mm256_castsi128_si256(load<__m128i>(row + offsets[0])),
+                                         load<__m128i>(row + offsets[1]), 1));
+  }
   static Bytes load_rows(const uint8_t* const* row, size_t x) {
     return Bytes(
         _mm256_inserti128_si256(_mm256_castsi128_si256(load<__m128i>(row[0] + x)), load<__m128i>(row[16] + x), 1));

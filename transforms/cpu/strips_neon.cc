@@ -8,7 +8,6 @@ namespace {
 struct NeonVectors {
   using Bytes = uint8x16_t;
   using Words = int16x8_t;
-  using UnsignedWords = uint16x8_t;
   using Ints = int32x4_t;
 
   template <int kHalf>
@@ -29,6 +28,12 @@ struct NeonVectors {
   static Words narrow(Ints a, Ints b) { return vqmovn_high_s32(vqmovn_s32(a), b); }
   static Bytes narrow(Words a, Words b) { return vqmovun_high_s16(vqmovun_s16(a), b); }
 
+  static Bytes shuffle(Bytes bytes, Bytes places) { return vqtbl1q_u8(bytes, places); }
+  static Ints pair_sums(Ints a, Ints b) { return vpaddq_s32(a, b); }
+  static Words rounded_32nd(Words words) { return vrshrq_n_s16(words, 5); }
+
+  static Bytes repeated(const Slots* slots) { return load<Bytes>(slots); }
+  static Bytes load_windows(const uint8_t* row, const uint32_t* offsets) { return vld1q_u8(row + *offsets); }
   static Bytes load_rows(const uint8_t* const* row, size_t x) { return vld1q_u8(*row + x); }
   static void store_rows(uint8_t* row, size_t, Bytes bytes) { vst1q_u8(row, bytes); }
 };

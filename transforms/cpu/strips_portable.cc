@@ -50,6 +50,16 @@ struct PortableVectors {
   }
   static Bytes narrow(Words a, Words b) { return saturated<Bytes, TwiceTheWords>(a, b, Words{}, Words{} + UINT8_MAX); }
 
+  [[gnu::noinline]] static Bytes shuffle(Bytes bytes, Bytes places) {
+    Bytes picked;
+    for (int i = 0; i < kWindowBytes; ++i) picked[i] = bytes[places[i] % kWindowBytes];
+    return picked & Bytes(places != kNowhere);
+  }
+  static Ints pair_sums(Ints a, Ints b) { return Ints{a[0], a[2], b[0], b[2]} + Ints{a[1], a[3], b[1], b[3]}; }
+  static Words rounded_32nd(Words words) { return (words + 16) >> 5; }
+
+  static Bytes repeated(const Slots* slots) { return load<Bytes>(slots); }
+  static Bytes load_windows(const uint8_t* row, const uint32_t* offsets) { return load<Bytes>(row + *offsets); }
   static Bytes load_rows(const uint8_t* const* row, size_t x) { return load<Bytes>(*row + x); }
   static void store_rows(uint8_t* row, size_t, Bytes bytes) { store(row, bytes); }
 };

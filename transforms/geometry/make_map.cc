@@ -121,6 +121,28 @@ void make_reads(std::span<const CameraModel> cameras, std::span<const PixelForma
   }
 }
 
+std::optional<PerspectiveMap> make_perspective_map(const CameraModel& camera, PixelFormat pixel_format,
+                                                   const View& view, const Sampling& sampling,
+                                                   const TensorFormat& format) {
+  const std::span cameras(&camera, 1);
+  check_sampling(cameras, view, sampling);
+  if ((view.type == ViewType::kResize && view.rotate_deg == 0) || is_exact_resize(sampling.interpolation) ||
+      has_taps(cameras, sampling)) {
+    return {};
+  }
+  const std::vector<Projection> projections = make_projections(cameras, view, format.size, false);
+  Map unused = {.formats = {pixel_format}};
+  PerspectiveMap map = {border_of(cameras, view, sampling)};
+  for (const MapPass& pass : make_passes(cameras, projections, view, sampling, format, unused)) {
+    for (size_t plane = 0; plane < pass.planes.size(); ++plane) {
+      std::optional<PerspectiveGrid> grid = perspective_reads(pass, plane);
+      if (!grid) return {};
+      (pass.planes[plane].map == &unused.luma ? map.luma : map.chroma) = std::move(*grid);
+    }
+  }
+  return map;
+}
+
 void make_map(std::span<const CameraModel> cameras, const View& view, const Sampling& sampling,
               const TensorFormat& format, Map& map, size_t max_bytes, std::span<const PixelFormat> formats) {
   const std::vector<Projection> projections = make_projections(cameras, view, format.size, false);

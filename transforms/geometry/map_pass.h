@@ -40,6 +40,13 @@ struct MapPass {
 // Each sample is one read. The maps already have their size.
 void fill_single_reads(const MapPass& pass);
 
+// The same reads of one plane, if they all come from one homography.
+std::optional<PerspectiveGrid> perspective_reads(const MapPass& pass, size_t plane);
+// The reads of make_map(), if they have this form. Nothing for upright resizes, whose own forms are as quick to plan.
+std::optional<PerspectiveMap> make_perspective_map(const CameraModel& camera, PixelFormat pixel_format,
+                                                   const View& view, const Sampling& sampling,
+                                                   const TensorFormat& format);
+
 // `area` and `feather`. Returns false, leaving the maps unfinished, once they would hold more than `max_taps`.
 bool fill_blended_reads(const MapPass& pass, size_t max_taps);
 // Of one camera without crops, through a homography that only scales and shifts. Nothing if the camera is not seen, or

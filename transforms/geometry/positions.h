@@ -1,9 +1,9 @@
 #pragma once
 
-#include <bit>
 #include <cstdint>
 
 #include "transforms/geometry/make_map.h"
+#include "transforms/perspective_map.h"
 
 // From a camera's pixel, as two doubles, to the whole numbers that a Map stores.
 namespace camwarp {
@@ -11,9 +11,8 @@ namespace camwarp {
 // Coordinates up to this many samples from 0 are rounded as they are; farther ones are first brought nearer.
 inline constexpr double kNearSamples = 1 << 18;
 
-// Rounds by two additions, which vectorise on every CPU. The first keeps 32 bits of the fraction, so that a
-// coordinate that is a tie or a whole number on paper stays one whatever noise the arithmetic left in it.
-struct Rounding {
+// position32() takes a coordinate times steps_per_sample.
+struct Rounding : PositionRounding {
   explicit Rounding(Interpolation interpolation) {
     const bool whole = interpolation == Interpolation::kNearest || interpolation == Interpolation::kLower;
     steps_per_sample = whole ? 1 : 32;
@@ -23,16 +22,7 @@ struct Rounding {
     if (interpolation == Interpolation::kLower) to_fraction += 0x1p-32 - 0.5;
   }
 
-  // `steps` is the coordinate times steps_per_sample.
-  int32_t position32(double steps) const {
-    const auto low_bits = static_cast<uint32_t>(std::bit_cast<uint64_t>((steps + to_fraction) + to_integer));
-    return static_cast<int32_t>(low_bits << shift);
-  }
-
   double steps_per_sample;
-  double to_fraction;
-  double to_integer;
-  int shift;
 };
 
 enum class PlaneKind : uint8_t {

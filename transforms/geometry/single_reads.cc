@@ -5,36 +5,28 @@
 namespace camwarp {
 namespace {
 
-// Samples of one row through a homography: sample i is at (start + i * step), in steps of the rounding, over w.
-struct RowSegment {
-  Vec3 start;
-  Vec3 step;
-  int first;
-  int end;
-};
-
-[[gnu::always_inline]] inline void round_segment(const RowSegment segment, const Rounding rounding,
-                                                 int32_t* __restrict x32, int32_t* __restrict y32) {
-  for (int i = segment.first; i < segment.end; ++i) {
-    const double scale = 1 / (segment.start[2] + segment.step[2] * i);
-    x32[i] = rounding.position32((segment.start[0] + segment.step[0] * i) * scale);
-    y32[i] = rounding.position32((segment.start[1] + segment.step[1] * i) * scale);
+[[gnu::always_inline]] inline void round_segment(const PerspectiveRow row, int first, int end, int32_t* __restrict x32,
+                                                 int32_t* __restrict y32) {
+  for (int i = first; i < end; ++i) {
+    const PerspectiveRow::Position position = row.position32(i);
+    x32[i] = position.x32;
+    y32[i] = position.y32;
   }
 }
 
 #if defined(__x86_64__)
 // The same operations, four at a time.
-[[gnu::target("avx2")]] void round_segment_avx2(const RowSegment& segment, const Rounding& rounding, int32_t* x32,
+[[gnu::target("avx2")]] void round_segment_avx2(const PerspectiveRow& row, int first, int end, int32_t* x32,
                                                 int32_t* y32) {
-  round_segment(segment, rounding, x32, y32);
+  round_segment(row, first, end, x32, y32);
 }
 #endif
 
-void round_segment_fastest(const RowSegment& segment, const Rounding& rounding, int32_t* x32, int32_t* y32) {
+void round_segment_fastest(const PerspectiveRow& row, int first, int end, int32_t* x32, int32_t* y32) {
 #if defined(__x86_64__)
-  if (__builtin_cpu_supports("avx2")) return round_segment_avx2(segment, rounding, x32, y32);
+  if (__builtin_cpu_supports("avx2")) return round_segment_avx2(row, first, end, x32, y32);
 #endif
-  round_segment(segment, rounding, x32, y32);
+  round_segment(row, first, end, x32, y32);
 }
 
 class SingleReads {
@@ -52,7 +44,26 @@ class SingleReads {
     fill_one_by_one(0, pass_.grid.size.width, j);
   }
 
+  // As in fill_flat(), if the corners are plain, everything is.
+  std::optional<PerspectiveGrid> perspective_grid(size_t plane) const {
+    const auto [width, height] = pass_.grid.size;
+    for (const int j : {0, height - 1}) {
+      if (!is_flat_ || !is_plain(0, j) || !is_plain(width - 1, j)) return std::nullopt;
+    }
+    const PerspectiveRow first = row_of(plane, 0);
+    PerspectiveGrid grid = {{}, first.step, first.rounding};
+    grid.row_starts.reserve(height);
+    for (int j = 0; j < height; ++j) grid.row_starts.push_back(row_of(plane, j).start);
+    return grid;
+  }
+
  private:
+  PerspectiveRow row_of(size_t plane, int j) const {
+    const Vec3 start = transformed(steps_from_output_[plane], directions_.at(0, j));
+    const Vec3 step = transformed(steps_from_output_[plane], {pass_.grid.step_px, 0, 0});
+    return {{start[0], start[1], start[2]}, {step[0], step[1], step[2]}, pass_.planes[plane].positions[0].rounding()};
+  }
+
   size_t row_start(int j) const { return static_cast<size_t>(j) * pass_.grid.size.width; }
 
   void fill_one_by_one(int first, int end, int j) const {
@@ -72,7 +83,9 @@ class SingleReads {
 
   bool is_plain(int i, int j) const {
     const std::optional<Vec2> pixel = pass_.projections[0].seen_pixel(directions_.at(i, j));
-    return pixel && std::ranges::all_of(pass_.planes, [&](const auto& p) { return p.positions[0].is_plain(*pixel); });
+    const PlanePositions& luma = pass_.planes[0].positions[0];
+    if (!pixel || (pass_.drops_misses && luma.misses(luma.at(*pixel)))) return false;
+    return std::ranges::all_of(pass_.planes, [&](const auto& p) { return p.positions[0].is_plain(*pixel); });
   }
 
   // A homography takes a stretch of samples to a straight line, and every area that needs no special care is convex. So
@@ -87,12 +100,8 @@ class SingleReads {
 
   void fill_plain(int first, int end, int j) const {
     for (size_t p = 0; p < pass_.planes.size(); ++p) {
-      const Mat3& m = steps_from_output_[p];
-      const RowSegment segment = {transformed(m, directions_.at(0, j)), transformed(m, {pass_.grid.step_px, 0, 0}),
-                                  first, end};
       GridMap& map = *pass_.planes[p].map;
-      round_segment_fastest(segment, pass_.planes[p].positions[0].rounding(), &map.x32[row_start(j)],
-                            &map.y32[row_start(j)]);
+      round_segment_fastest(row_of(p, j), first, end, &map.x32[row_start(j)], &map.y32[row_start(j)]);
       std::memset(&map.camera[row_start(j) + first], 0, end - first);
     }
   }
@@ -108,6 +117,10 @@ class SingleReads {
 void fill_single_reads(const MapPass& pass) {
   const SingleReads reads(pass);
   for (int j = 0; j < pass.grid.size.height; ++j) reads.fill_row(j);
+}
+
+std::optional<PerspectiveGrid> perspective_reads(const MapPass& pass, size_t plane) {
+  return SingleReads(pass).perspective_grid(plane);
 }
 
 }  // namespace camwarp

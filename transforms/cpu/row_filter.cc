@@ -1,0 +1,122 @@
+#include "transforms/cpu/row_filter.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace camwarp::cpu {
+
+RowFilter::RowFilter(const Columns& columns, const PlanInputs& inputs, ScratchLayout& scratch)
+    : kernels_(inputs.kernels.strips),
+      plane_(inputs.layouts[0].planes[columns.plane]),
+      row_bytes_(static_cast<int>(inputs.layouts[0].row_bytes(columns.plane))),
+      channels_(columns.channels) {
+  const bool is_linear = columns.kind == RowFilterKind::kOpenCvLinear;
+  std::vector<Packing> packings;
+  for (int slots = columns.taps.area() == 1 && !is_linear ? 1 : 2; slots <= kWindowSlots; slots *= 2) {
+    for (int used = is_linear ? 2 : 1; used <= std::min(slots, columns.slots); ++used) {
+      packings.push_back({slots, used, (columns.slots + used - 1) / used});
+    }
+  }
+  // The cheapest that fits. One always does: a window to each sample, and a step to each slot.
+  std::ranges::stable_sort(packings, {}, [](const Packing& packing) { return packing.slots * packing.steps; });
+  const Packing packing = *std::ranges::find_if(packings, [&](Packing one) { return try_packing(columns, one); });
+  share_weights(columns, packing);
+  args_ = {.kind = columns.kind,
+           .slots = packing.slots,
+           .steps = packing.steps,
+           .samples = columns.all.size() / columns.slots,
+           .row_count = columns.taps.height,
+           .box_weight = static_cast<int16_t>(kBlendWeightSum / columns.taps.area())};
+  pixels_ = scratch.add(args_.samples + kFilterBlock);
+  short_rows_ = scratch.add(static_cast<size_t>(columns.taps.height) * 2 * kWindowBytes);
+}
+
+bool RowFilter::try_packing(const Columns& columns, Packing packing) {
+  const size_t samples = columns.all.size() / columns.slots, in_window = kWindowSlots / packing.slots;
+  const size_t windows = rounded_up(samples, kFilterBlock) / in_window * packing.steps;
+  Slots nowhere;
+  std::memset(&nowhere, kNowhere, sizeof(nowhere));
+  offsets_.assign(windows, 0);
+  places_.assign(windows, nowhere);
+  weights_.assign(windows, {});
+  for (size_t first = 0; first < samples; first += in_window) {
+    const size_t half = first / kWindowBytes % 2;
+    const size_t vector = (first / (2 * kWindowBytes) * kWindowBytes + first % kWindowBytes) / in_window;
+    for (int step = 0; step < packing.steps; ++step) {
+      const auto for_each_byte = [&](auto visit) {
+        const int used = std::min(packing.used, columns.slots - step * packing.used);
+        for (size_t i = 0; i < std::min(in_window, samples - first); ++i) {
+          const Slot* own = &columns.all[(first + i) * columns.slots + static_cast<size_t>(step) * packing.used];
+          for (int n = 0; n < used; ++n) {
+            visit(own[n], i * packing.slots + n, 0);
+            visit(own[n], i * packing.slots + n, 1);
+          }
+        }
+      };
+      int start = std::max(row_bytes_ - kWindowBytes, 0), last = 0;
+      for_each_byte([&](const Slot& slot, size_t, int side) {
+        if (slot.bytes[side] >= 0) start = std::min(start, slot.bytes[side]);
+        last = std::max(last, slot.bytes[side]);
+      });
+      if (last - start >= kWindowBytes) return false;
+      const size_t window =
+          (vector / kRoundVectors * packing.steps + step) * kRoundWindows + vector % kRoundVectors * 2 + half;
+      offsets_[window] = start;
+      for_each_byte([&](const Slot& slot, size_t place, int side) {
+        if (slot.bytes[side] >= 0) places_[window].bytes[place][side] = static_cast<uint8_t>(slot.bytes[side] - start);
+        weights_[window].bytes[place][side] = slot.weights[side];
+      });
+    }
+  }
+  return true;
+}
+
+void RowFilter::share_weights(const Columns& columns, Packing packing) {
+  const auto [across, down] = columns.taps;
+  const int taps_in_slot = columns.kind == RowFilterKind::kBox ? 2 : 1;
+  shares_.assign(static_cast<size_t>(packing.steps) * down, {});
+  for (int row = 0; row < down; ++row) {
+    for (int tap = 0; tap < across; ++tap) {
+      const int share = even_share(kBlendWeightSum, row * across + tap, across * down), slot = tap / taps_in_slot;
+      Slots& shares = shares_[slot / packing.used * down + row];
+      for (int place = slot % packing.used; place < kWindowSlots; place += packing.slots) {
+        if (taps_in_slot == 1) {
+          shares.words[place] = static_cast<int16_t>(share);
+        } else {
+          shares.bytes[place][tap % 2] = static_cast<uint8_t>(share - kBlendWeightSum / (across * down));
+        }
+      }
+    }
+  }
+}
+
+const uint8_t* RowFilter::row(const uint8_t* frame, int y, int place, const Workspace& work) const {
+  const uint8_t* in_frame = frame + plane_.offset + y * plane_.stride;
+  if (row_bytes_ >= kWindowBytes) return in_frame;
+  uint8_t* copy = work.at(short_rows_ + static_cast<size_t>(place) * kWindowBytes);
+  std::memcpy(copy, in_frame, row_bytes_);
+  return copy;
+}
+
+void RowFilter::filter(const TapRows* rows, int rows_ahead, uint8_t* out) const {
+  RowFilterArgs args = args_;
+  args.offsets = offsets_.data();
+  args.places = places_.data();
+  args.weights = weights_.data();
+  args.shares = shares_.data();
+  args.rows = rows;
+  args.ahead = rows_ahead * static_cast<ptrdiff_t>(plane_.stride);
+  kernels_.filter_row(args, out);
+}
+
+const uint8_t* RowFilter::run(const TapRows* rows, int rows_ahead, const Workspace& work) const {
+  filter(rows, rows_ahead, work.at(pixels_));
+  return work.at(pixels_);
+}
+
+void RowFilter::run(const TapRows* rows, int rows_ahead, const Rows& out, const Workspace& work) const {
+  if (channels_ == 1) return filter(rows, rows_ahead, out.first);
+  kernels_.split(run(rows, rows_ahead, work), channels_, args_.samples / channels_, out.first, out.distance);
+}
+
+}  // namespace camwarp::cpu
