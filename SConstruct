@@ -64,6 +64,7 @@ def object_of(unit, sources, flags):
         names = env.Value([str(source) for source in sources])
         source = env.Command(f"#{out}/joined/{unit}", names, env.Action(layout.join_sources, None))
         Alias("generated", source)
+        flags = [*flags, *layout.JOINED_FLAGS]
     flags = [*layout.flags_for(unit, variant.machine), *flags, *shlex.split(ARGUMENTS.get("flags", ""))]
     return env.Object(f"#{out}/obj/{unit.with_suffix('.o')}", source, CCFLAGS=[*env["CCFLAGS"], *flags])
 
@@ -110,8 +111,7 @@ product = [
     program("camwarpd", [layout.DAEMON_MAIN], core),
     program("camwarp", room("tools/cli", "selfdrive/bridges/capture"), media),
 ]
-if Path("selfdrive/bridges/SConscript").exists():
-    env.SConscript("selfdrive/bridges/SConscript", exports=["env", "out", "objects", "libraries", "program"])
+env.SConscript("selfdrive/bridges/SConscript", exports=["env", "out", "objects", "libraries", "program"])
 examples = [program(source.stem, [source], core) for source in layout.sources_in("tools/examples")]
 
 # The kernels' tests link only the rooms that they need, which keeps their sanitizer and ARM builds short.
@@ -216,5 +216,5 @@ Alias(
         + generated
     ),
 )
-Alias("all", [product, shared, examples, tests, "bench", "python"])
+Alias("all", [product, shared, examples, "bridges", "tests", "bench", "python"])
 Alias("compile_commands", [env.CompilationDatabase(f"{out}/compile_commands.json"), "generated"])

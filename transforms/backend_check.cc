@@ -33,8 +33,7 @@ class Trial {
     const std::unique_ptr<Backend> reference = make_backend("reference");
     for (const WarpJob& job : jobs) {
       expected_.emplace_back(job.format.frame_bytes());
-      reference->make_plan(job.map.luma.camera.empty() ? job.reads : Reads(job.map), job.layouts, job.format)
-          ->start(frames_for(job), expected_.back());
+      reference->make_plan(job.reads, job.layouts, job.format)->start(frames_for(job), expected_.back());
     }
   }
 
@@ -45,8 +44,7 @@ class Trial {
       std::vector<std::vector<uint8_t>> tensors;
       for (const WarpJob& job : jobs_) {
         on_progress();
-        plans.push_back(
-            backend.make_plan(job.map.luma.camera.empty() ? job.reads : Reads(job.map), job.layouts, job.format));
+        plans.push_back(backend.make_plan(job.reads, job.layouts, job.format));
         tensors.emplace_back(job.format.frame_bytes());
       }
       const auto warp_us = [&] {

@@ -17,7 +17,6 @@ struct WarpJob {
   Reads reads;
   std::vector<FrameLayout> layouts;
   TensorFormat format;
-  Map map;  // Read instead of `reads` if it is not empty, until its last users have moved.
 };
 
 struct BackendReport {

@@ -15,19 +15,14 @@
 namespace camwarp {
 namespace {
 
-constexpr int kGpuTimeoutMs = 2000;
-
 BackendOptions backend_options(const DaemonOptions& options) {
-  return {.cache_dir = options.cache_dir, .timeout_ms = kGpuTimeoutMs};
+  return {.cache_dir = options.cache_dir, .timeout_ms = kDeviceTimeoutMs};
 }
 
 OpenedBackend open_checked_backend(const Rig& rig, const std::string& name, const BackendOptions& options) {
   OpenedBackend opened = open_backend(rig, name, options);
   if (name == "auto" || name == "reference") return opened;
-  // A driver may compile its kernels at their first launch, which is no hang.
-  BackendOptions patient = options;
-  patient.timeout_ms *= 30;
-  const BackendReport report = check_backend(*open_backend(rig, name, patient).backend, warp_jobs(rig));
+  const BackendReport report = check_backend(*opened.backend, warp_jobs(rig));
   if (!report.failure.empty()) {
     throw std::runtime_error(
         fmt::format("{} failed its self-check: {}. Choose another --backend, and run `camwarp "

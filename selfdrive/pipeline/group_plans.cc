@@ -1,5 +1,7 @@
 #include "selfdrive/pipeline/group_plans.h"
 
+#include <algorithm>
+
 #include "selfdrive/pipeline/side_tensors.h"
 
 namespace camwarp {
@@ -12,7 +14,7 @@ GroupPlans::GroupPlans(const Rig& rig, const GroupShape& shape, std::vector<Cali
   active_ = next_ = wanted;
 }
 
-void GroupPlans::build(Backend& backend, bool is_new_backend) {
+void GroupPlans::build(Backend& backend, Purpose purpose) {
   discard_old();
   std::vector<Pose> poses = rig_.poses();
   for (const int camera : shape_.cameras) poses[camera] = pose_of(rig_.cameras[camera], next_.calibrations[camera]);
@@ -24,15 +26,24 @@ void GroupPlans::build(Backend& backend, bool is_new_backend) {
     for (const int camera : spec.cameras) frames.push_back(next_.layouts[shape_.lane_of(rig_.cameras[camera])]);
     output.next_request = output.planner.request(poses, frames, next_.views[index]);
     output.next_matrices = side_matrices(rig_, spec, output.next_request.view, poses);
-    if (!output.plan || is_new_backend || output.next_request != output.request) {
-      output.next_plan = output.planner.plan(backend, output.next_request);
+    const bool is_changed = !output.plan || purpose == Purpose::kNewBackend || output.next_request != output.request;
+    if (!is_changed && !output.is_single_use) continue;
+    if (is_changed && purpose == Purpose::kOneSet) {
+      output.next_plan = output.planner.single_use_plan(backend, output.next_request);
     }
+    output.next_is_single_use = output.next_plan != nullptr;
+    if (!output.next_plan) output.next_plan = output.planner.plan(backend, output.next_request);
   }
 }
 
+bool GroupPlans::has_single_use_plans() const { return std::ranges::any_of(outputs_, &Output::is_single_use); }
+
 void GroupPlans::install() {
   for (Output& output : outputs_) {
-    if (output.next_plan) std::swap(output.plan, output.next_plan);
+    if (output.next_plan) {
+      std::swap(output.plan, output.next_plan);
+      output.is_single_use = output.next_is_single_use;
+    }
     std::swap(output.request, output.next_request);
     output.matrices = output.next_matrices;
   }

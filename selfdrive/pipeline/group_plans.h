@@ -37,8 +37,13 @@ class GroupPlans {
   const ViewMatrices& matrices(size_t output) const { return outputs_[output].matrices; }
 
   void prepare(const PlanInputs& inputs) { next_ = inputs; }
-  // Builds only what the change touches, unless `backend` is a new one.
-  void build(Backend& backend, bool is_new_backend = false);
+  enum class Purpose : uint8_t {
+    kLasting,     // Builds what the change touches, and replaces single-use plans.
+    kOneSet,      // The same, but prefers plans that are quick to build and slower to run.
+    kNewBackend,  // Builds everything.
+  };
+  void build(Backend& backend, Purpose purpose = Purpose::kLasting);
+  bool has_single_use_plans() const;
   void install();
   void discard_old();
   // In place of install(), after build() has thrown: stops wanting what was tried.
@@ -50,6 +55,7 @@ class GroupPlans {
     PlanRequest request, next_request;
     std::unique_ptr<Plan> plan, next_plan;  // There is no next where the plan stays.
     ViewMatrices matrices, next_matrices;
+    bool is_single_use = false, next_is_single_use = false;
   };
 
   const Rig& rig_;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "transforms/single_use_plan.h"
+
 namespace camwarp {
 namespace {
 
@@ -41,6 +43,11 @@ const Reads& OutputPlanner::reads(const PlanRequest& request) {
 
 std::unique_ptr<Plan> OutputPlanner::plan(Backend& backend, const PlanRequest& request) {
   return backend.make_plan(reads(request), request.layouts, output_.format);
+}
+
+std::unique_ptr<Plan> OutputPlanner::single_use_plan(Backend& backend, const PlanRequest& request) const {
+  return make_single_use_plan(backend, output_cameras(rig_, output_, request.poses), request.layouts, request.view,
+                              output_.sampling, output_.format);
 }
 
 }  // namespace camwarp

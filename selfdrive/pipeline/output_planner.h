@@ -36,7 +36,9 @@ class OutputPlanner {
 
   // These throw InputError for a view that the cameras cannot give, or a map past the rig's memory budget.
   std::unique_ptr<Plan> plan(Backend& backend, const PlanRequest& request);
-  // Valid until the next call of either.
+  // For a request that may not come again. Null where plan() is the only way.
+  std::unique_ptr<Plan> single_use_plan(Backend& backend, const PlanRequest& request) const;
+  // Valid until the next call of this or plan().
   const Reads& reads(const PlanRequest& request);
 
  private:

@@ -85,7 +85,6 @@ class Pipeline {
   // Before the first frame: takes over from the pipeline that this one replaces what it knows of each source, and the
   // history of each output that is unchanged.
   void continue_from(Pipeline& before);
-  void continue_stats(Pipeline& before) { continue_from(before); }
   // The latest that has taken over for Rig::cameras[camera]; its id is 0 before the first.
   const Calibration& calibration(int camera) const;
   const std::vector<Calibration>& calibrations() const;

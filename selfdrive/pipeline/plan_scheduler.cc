@@ -98,7 +98,7 @@ void PlanScheduler::move_to(Backend& backend) {
   try {
     for (GroupPlans* plans : plans_) {
       plans->prepare(plans->active());
-      plans->build(backend, /*is_new_backend=*/true);
+      plans->build(backend, GroupPlans::Purpose::kNewBackend);
     }
   } catch (...) {
     for (GroupPlans* plans : plans_) plans->discard_old();

@@ -7,6 +7,7 @@
 
 #include "common/error.h"
 #include "selfdrive/pipeline/output_planner.h"
+#include "selfdrive/pipeline/recolor.h"
 #include "selfdrive/pipeline/side_tensors.h"
 #include "selfdrive/pipeline/tensor_spec.h"
 
@@ -115,6 +116,7 @@ struct TensorRenderer::Impl {
     const RigOutput& output = rig.outputs[index];
     std::vector<FrameLayout> layouts;
     std::vector<FrameBuffer> buffers;
+    std::vector<Frame> frames;
     for (const int camera : output.cameras) {
       const RigSource& spec = rig.sources[rig.cameras[camera].source];
       const TensorSource* source = request.shown(rig.cameras[camera], offset);
@@ -124,8 +126,9 @@ struct TensorRenderer::Impl {
         refuse("\"{}\": a frame is {}x{} but the rig says {}x{}", spec.name, frame->layout.size.width,
                frame->layout.size.height, spec.size.width, spec.size.height);
       }
-      layouts.push_back(frame ? frame->layout : packed_layout(spec));
-      buffers.push_back({frame ? frame->buffer.bytes : std::span<const uint8_t>()});
+      const Frame& read = frames.emplace_back(frame ? in_rig_colors(*frame, rig, rig.cameras[camera].source) : Frame{});
+      layouts.push_back(frame ? read.layout : packed_layout(spec));
+      buffers.push_back({read.buffer.bytes});
     }
     const std::optional<std::vector<Pose>> poses = request.poses(rig, output, offset);
     if (!poses) return false;

@@ -1,11 +1,15 @@
 """Valid inputs of every kind, for the fuzzers to start from."""
 
 import bz2
+import io
 import re
 import struct
 from pathlib import Path
 
 import capnp
+from PIL import Image
+
+from tests.selfdrive.bridges.fuzz_seeds import ros
 
 ROOT = Path(__file__).resolve().parents[2]
 DATA = ROOT.parent / "shared/data"
@@ -114,4 +118,29 @@ def openpilot_log():
     yield b"\x28\xb5\x2f\xfd\x00\x00" + (len(raw) << 3 | 1).to_bytes(3, "little") + raw
 
 
-BY_TARGET = {seeds.__name__: seeds for seeds in (bus, rig, calibration, log, openpilot_log)}
+def exif():
+    tags = Image.Exif()
+    tags[0x112] = 6  # Orientation.
+    for kind in ("JPEG", "PNG", "WEBP", "TIFF"):
+        file = io.BytesIO()
+        Image.new("RGB", (4, 2)).save(file, kind, exif=tags)
+        yield file.getvalue()
+
+
+def image_list():
+    yield b"# time file\n1305031102.175304 rgb/a.png\n1305031102.211214 rgb/b.png\n"
+    yield b"#timestamp [ns],filename\r\n1403636579763555584,a.png\r\n1403636579813555456,b.png\r\n"
+    yield b"1403636579763555584.png\n1403636579813555456.png\n"
+    yield b"a.jpg\n\nb c.jpg\n"
+
+
+def preprocess():
+    yield b'{"image_processor_type": "CLIPImageProcessor", "size": {"shortest_edge": 32}, "crop_size": 30}'
+    yield b'{"feature_extractor_type": "ConvNextFeatureExtractor", "size": 224, "crop_pct": 0.875, "resample": 3}'
+    yield b'{"architecture": "a", "pretrained_cfg": {"input_size": [3, 8, 8], "interpolation": "bicubic", "crop_pct": 0.9}}'
+    yield b"author: Ultralytics\ntask: detect\nstride: 32\nimgsz: [64, 64]\n"
+
+
+BY_TARGET = {
+    seeds.__name__: seeds for seeds in (bus, rig, calibration, log, openpilot_log, exif, image_list, preprocess, ros)
+}

@@ -50,7 +50,9 @@ def test_a_leading_zero_does_not_make_a_number_octal(tmp_path):
     assert newest(load(tmp_path, "copy")[1], "frame_id") == list(range(10, 22))
 
 
-@pytest.mark.parametrize("name", ["ros1.bag", "drive.mcap", "renamed.mp4", "ros2/part_0.db3", "ros2", "a.mcap.zstd", "split"])
+@pytest.mark.parametrize(
+    "name", ["ros1.bag", "drive.mcap", "renamed.mp4", "ros2/part_0.db3", "ros2", "a.mcap.zstd", "split"]
+)
 def test_a_bag_is_recognised_wherever_it_is_named(tmp_path, name):
     (tmp_path / "ros1.bag").write_bytes(b"#ROSBAG V2.0\n")
     (tmp_path / "split").mkdir()

@@ -16,7 +16,7 @@ unsigned random_jobs(unsigned usual) {
 std::vector<uint8_t> warp(Backend& backend, const WarpJob& job, std::vector<uint8_t> frame) {
   frame.resize(job.layouts[0].end());
   std::vector<uint8_t> tensor(job.format.frame_bytes());
-  const std::unique_ptr<Plan> plan = backend.make_plan(job.map, job.layouts, job.format);
+  const std::unique_ptr<Plan> plan = backend.make_plan(job.reads, job.layouts, job.format);
   plan->start(std::array{FrameBuffer{frame}}, tensor);
   backend.finish();
   return tensor;
@@ -52,7 +52,7 @@ TEST_P(EveryBackend, AppliesBordersAsWorkedByHand) {
 TEST_P(EveryBackend, PacksYuv6WithTheNextRowAsChannelOne) {
   WarpJob job = luma_job({2, 2}, {2, 2}, 32, 0, 0);
   job.format.layout = Layout::kYuv6;
-  job.map.chroma = {{1, 1}, {0}, {0}, {0}};
+  map_of(job).chroma = {{1, 1}, {0}, {0}, {0}};
   EXPECT_EQ(warp(*backend_, job, {1, 2, 3, 4, 5, 6}), (std::vector<uint8_t>{1, 3, 2, 4, 5, 6}));
   job.layouts[0].format = PixelFormat::kNv21;
   EXPECT_EQ(warp(*backend_, job, {1, 2, 3, 4, 5, 6}), (std::vector<uint8_t>{1, 3, 2, 4, 6, 5}));
@@ -60,12 +60,12 @@ TEST_P(EveryBackend, PacksYuv6WithTheNextRowAsChannelOne) {
 
 TEST_P(EveryBackend, RefusesBuffersAndMapsThatDoNotFit) {
   WarpJob job = luma_job({8, 8}, {4, 4}, 32, 0, 0);
-  const std::unique_ptr<Plan> plan = backend_->make_plan(job.map, job.layouts, job.format);
+  const std::unique_ptr<Plan> plan = backend_->make_plan(job.reads, job.layouts, job.format);
   std::vector<uint8_t> frame(96), tensor(16);
   EXPECT_THROW(plan->start(std::array{FrameBuffer{std::span(frame).first(95)}}, tensor), InputError);
   EXPECT_THROW(plan->start(std::array{FrameBuffer{frame}}, std::span(tensor).first(15)), InputError);
-  job.map.luma.camera[3] = 1;
-  EXPECT_THROW(backend_->make_plan(job.map, job.layouts, job.format), InputError);
+  map_of(job).luma.camera[3] = 1;
+  EXPECT_THROW(backend_->make_plan(job.reads, job.layouts, job.format), InputError);
 }
 
 class FastBackend : public EveryBackend {};
@@ -92,11 +92,11 @@ TEST_P(FastBackend, MatchesTheReferenceForEveryPairOfFractions) {
 
 TEST_P(FastBackend, MatchesTheReferenceOnADetectorsInput) {
   WarpJob job = luma_job({200, 100}, {64, 28}, 96, 32, 32);
-  job.map.chroma = luma_job({100, 50}, {64, 28}, 48, 8, 8).map.luma;
+  map_of(job).chroma = std::get<Map>(luma_job({100, 50}, {64, 28}, 48, 8, 8).reads).luma;
   job.format.dtype = DType::kFloat32;
   job.format.normalize = {255, {0.485, 0.456, 0.406}, {0.229, 0.224, 0.225}};
   // One band is a bar, one is half a bar, and two are whole.
-  for (GridMap* grid : {&job.map.luma, &job.map.chroma}) std::fill_n(grid->camera.begin(), 64 * 12, kNoCamera);
+  for (GridMap* grid : {&map_of(job).luma, &map_of(job).chroma}) std::fill_n(grid->camera.begin(), 64 * 12, kNoCamera);
   for (const Layout layout : {Layout::kRgbChw, Layout::kBgrChw}) {
     for (const ColorRange range : {ColorRange::kLimited, ColorRange::kFull}) {
       job.format.layout = layout;

@@ -152,12 +152,12 @@ GuardedBytes::GuardedBytes(size_t size, bool touch_end) {
 }
 
 WarpJob luma_job(Size source, Size output, int step32, int x32, int y32, Border border) {
-  WarpJob job{{}, {FrameLayout::packed(source)}, {.size = output, .layout = Layout::kY}, {border, {output}}};
+  WarpJob job{Map{border, {output}}, {FrameLayout::packed(source)}, {.size = output, .layout = Layout::kY}};
   for (int y = 0; y < output.height; ++y) {
     for (int x = 0; x < output.width; ++x) {
-      job.map.luma.camera.push_back(0);
-      job.map.luma.x32.push_back(x * step32 + x32);
-      job.map.luma.y32.push_back(y * step32 + y32);
+      map_of(job).luma.camera.push_back(0);
+      map_of(job).luma.x32.push_back(x * step32 + x32);
+      map_of(job).luma.y32.push_back(y * step32 + y32);
     }
   }
   return job;
@@ -172,9 +172,9 @@ WarpJob random_job(unsigned seed, int max_side) {
     job.layouts.push_back(random_layout(dice, max_side, format));
     if (dice.one_in(2)) format = random_pixel_format(dice);
   }
-  job.map.border = static_cast<Border>(dice.between(0, 4));
-  job.map.luma = random_grid(dice, job.format.size, job.layouts, false);
-  job.map.chroma = random_grid(dice, job.format.chroma_grid(), job.layouts, true);
+  map_of(job).border = static_cast<Border>(dice.between(0, 4));
+  map_of(job).luma = random_grid(dice, job.format.size, job.layouts, false);
+  map_of(job).chroma = random_grid(dice, job.format.chroma_grid(), job.layouts, true);
   return job;
 }
 
@@ -195,11 +195,10 @@ testing::AssertionResult matches_reference(Backend& backend, const WarpJob& job,
     frames[camera] = {bytes, seed % 3 == 0 ? 0 : new_buffer_id()};
   }
   std::vector<uint8_t> want(job.format.frame_bytes());
-  const Reads reads = job.map.luma.camera.empty() ? job.reads : job.map;
-  make_backend("reference")->make_plan(reads, job.layouts, job.format)->start(frames, want);
+  make_backend("reference")->make_plan(job.reads, job.layouts, job.format)->start(frames, want);
 
   const GuardedBytes got(want.size(), seed % 4 != 1);
-  if (!plan) plan = backend.make_plan(reads, job.layouts, job.format);
+  if (!plan) plan = backend.make_plan(job.reads, job.layouts, job.format);
   // A second run starts from what the first left in the plan's scratch memory.
   for (int run = 0; run < 2; ++run) {
     std::ranges::fill(got.bytes(), 0xA5 + run);

@@ -26,6 +26,8 @@ WarpJob random_job(unsigned seed, int max_side = 90);
 // A resize view, with each interpolation in turn.
 WarpJob random_resize_job(unsigned seed, int max_side = 90);
 
+inline Map& map_of(WarpJob& job) { return std::get<Map>(job.reads); }
+
 // Warps noise with `backend` and with the reference. The cameras whose bit is set in `missing` have no frame.
 // A `plan` is run in place of the one that the backend would make.
 testing::AssertionResult matches_reference(Backend& backend, const WarpJob& job, unsigned seed, uint32_t missing = 0,

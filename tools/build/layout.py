@@ -11,8 +11,10 @@ DAEMON_ROOMS = ["selfdrive/sources", "selfdrive/daemon"]
 # Shared by the command and the Python package, and kept out of the daemon.
 MEDIA_ROOMS = ["selfdrive/recordings", "tools/media"]
 
-# Their sources differ in flags, or in the programs that link them.
-UNJOINED_FOLDERS = ["common", "transforms/cpu", "tests/transforms"]
+# Their sources differ in flags or in the programs that link them, or repeat a framework's names.
+UNJOINED_FOLDERS = ["common", "transforms/cpu", "tests/transforms", "tools/cli", "selfdrive/bridges/gstreamer"]
+# GCC takes a joined source for a header. Clang has no such warning.
+JOINED_FLAGS = ["-Wno-subobject-linkage", "-Wno-unknown-warning-option"]
 
 COMMON_LIBRARIES = ["xxhash", "fmt"]
 KERNEL_LIBRARIES = ["sleef", "OpenCL"]

@@ -10,6 +10,7 @@
 #include "common/log.h"
 #include "msgs/frames.h"
 #include "msgs/status.h"
+#include "selfdrive/pipeline/recolor.h"
 #include "selfdrive/recordings/play/offline_run.h"
 #include "selfdrive/recordings/play/open.h"
 #include "selfdrive/rig/running_rig.h"
@@ -139,13 +140,13 @@ struct RecentFrames {
   FrameSubscriber subscriber;
   std::deque<Frame> frames;
 
-  void take_newest() {
+  void take_newest(const Rig& rig, int source) {
     constexpr size_t kMostKept = 10;  // A lossless replay runs a ring ahead of the daemon.
     const std::optional<Frame> frame = subscriber.next();
     if (!frame) return;
     const DmaBufRead reading(frame->buffer.dma_buf_fd);
     Frame copy = Frame::owning({frame->buffer.bytes.begin(), frame->buffer.bytes.end()}, frame->layout, frame->info);
-    if (frame->intact()) frames.push_back(std::move(copy));
+    if (frame->intact()) frames.push_back(in_rig_colors(std::move(copy), rig, source));
     if (frames.size() > kMostKept) frames.pop_front();
   }
 
@@ -170,7 +171,7 @@ class LiveSheets final : public SheetSource {
       const RunningRig* running = status_.wait_for_rig(tensors_ ? Timeout(0) : kSlice);
       if (running != nullptr && (!tensors_ || running->run_id != run_id_)) follow(*running);
       const bool has_tensor = tensors_ && tensors_->receive(tensor_, kSlice) && tensor_.info.run_id == run_id_;
-      for (auto& [source, recent] : cameras_) recent.take_newest();
+      for (auto& [source, recent] : cameras_) recent.take_newest(rig_, source);
       if (has_tensor) {
         if (std::optional<Frame> sheet = draw()) return sheet;
       } else if (has_drawn_ && tensors_->ended()) {

@@ -9,7 +9,6 @@
 namespace camwarp {
 namespace {
 
-constexpr double kPi = std::numbers::pi;
 constexpr Vec2 kUnseen = {NAN, NAN};
 
 struct ModelTerms {

@@ -12,8 +12,6 @@
 namespace camwarp {
 namespace {
 
-constexpr double kPi = std::numbers::pi;
-
 Vec3 row_of(const Mat3& m, size_t row) { return {m[3 * row], m[3 * row + 1], m[3 * row + 2]}; }
 Vec3 scaled(const Vec3& v, double factor) { return {v[0] * factor, v[1] * factor, v[2] * factor}; }
 Vec3 unit(const Vec3& v) { return scaled(v, 1 / std::sqrt(dot(v, v))); }

@@ -7,8 +7,6 @@
 namespace camwarp {
 namespace {
 
-constexpr double kPi = std::numbers::pi;
-
 bool is_turned(const View& view) { return view.flip || view.rotate_deg != 0; }
 
 Vec2 column_terms(const View& view, Size size, double x) {

@@ -1,5 +1,13 @@
 #pragma once
 
+#include <numbers>
+
+namespace camwarp {
+
+inline constexpr double kPi = std::numbers::pi;
+
+}  // namespace camwarp
+
 // Trigonometry that gives the same bits on every machine, which the C library's does not.
 namespace camwarp::trig {
 

@@ -32,7 +32,7 @@ struct OfflineRun::Impl final : TensorSink, RecordingSink {
     described = describe_tensors(rig);
     in_making.assign(described.size(), {});
     auto next = std::make_unique<Pipeline>(rig, std::move(backend), *this);
-    if (pipeline) next->continue_stats(*pipeline);
+    if (pipeline) next->continue_from(*pipeline);
     pipeline = std::move(next);
     for (int source = 0; source < std::ssize(rig.sources); ++source) {
       if (std::ranges::count(fed, source) == 0) pipeline->end_source(source);

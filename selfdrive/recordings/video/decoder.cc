@@ -9,10 +9,10 @@ namespace {
 
 // I420 with the alignment and the slack after each plane that FFmpeg's vector code wants.
 FrameLayout padded_layout(Size size) {
-  constexpr size_t kAlignment = 128;
-  const size_t stride = FFALIGN(static_cast<size_t>(size.width), kAlignment);
-  const size_t u_offset = stride * static_cast<size_t>(size.height) + kAlignment;
-  const size_t v_offset = u_offset + stride / 2 * static_cast<size_t>(size.half().height) + kAlignment;
+  constexpr size_t kRowAlignment = 128;
+  const size_t stride = FFALIGN(static_cast<size_t>(size.width), kRowAlignment);
+  const size_t u_offset = stride * static_cast<size_t>(size.height) + kRowAlignment;
+  const size_t v_offset = u_offset + stride / 2 * static_cast<size_t>(size.half().height) + kRowAlignment;
   return {size, PixelFormat::kI420, {{{0, stride}, {u_offset, stride / 2}, {v_offset, stride / 2}}}};
 }
 

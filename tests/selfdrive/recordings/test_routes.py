@@ -10,7 +10,16 @@ import numpy as np
 import pytest
 
 from tests.conftest import BIN, camwarp
-from tests.tools.recordings import assert_same_tensors, info, load, newest, noise, start_recording, through_daemon, write_rig
+from tests.tools.recordings import (
+    assert_same_tensors,
+    info,
+    load,
+    newest,
+    noise,
+    start_recording,
+    through_daemon,
+    write_rig,
+)
 from tools.bench import made_routes
 from tools.bench.made_routes import PERIOD_NS
 

@@ -9,6 +9,7 @@
 
 #include "common/clock.h"
 #include "common/error.h"
+#include "common/fd.h"
 #include "common/mapping.h"
 #include "msgs/frames.h"
 #include "tools/bench/latency/measure.h"

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "transforms/sampling.h"
+#include "transforms/single_use_plan.h"
 
 namespace camwarp::bench {
 namespace {
@@ -145,8 +146,12 @@ Method new_pose_method(const NamedCase& work) {
     for (size_t i = 0; i < tensors.size(); ++i) {
       NamedOutput& output = posed.outputs[i];
       output.cameras[0].pose = pose;
-      posed.make_reads_of(output, reads);
-      const std::unique_ptr<Plan> plan = backend->make_plan(reads, {&posed.layout, 1}, output.format);
+      std::unique_ptr<Plan> plan = make_single_use_plan(*backend, output.cameras, {&posed.layout, 1}, output.view,
+                                                        output.sampling, output.format);
+      if (!plan) {
+        posed.make_reads_of(output, reads);
+        plan = backend->make_plan(reads, {&posed.layout, 1}, output.format);
+      }
       plan->start(frames.subspan(i, 1), tensors[i].bytes());
       backend->finish();
     }

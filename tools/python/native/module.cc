@@ -21,7 +21,7 @@ void await_unlocked_threads() {
   while (unlocked_threads > 0 && std::chrono::steady_clock::now() < deadline) std::this_thread::sleep_for(1ms);
 }
 
-nb::list to_python(const std::vector<TensorSource>& sources) {
+nb::list to_tuples(const std::vector<TensorSource>& sources) {
   nb::list tuples;
   for (const TensorSource& source : sources) {
     tuples.append(nb::make_tuple(source.camera, source.history, source.frame_id, source.capture_ns, source.publish_ns,
@@ -72,8 +72,8 @@ nb::dict to_python(const TensorInfo& info) {
   fields["skew_ns"] = info.skew_ns;
   fields["sequence"] = info.sequence;
   fields["publish_ns"] = info.publish_ns;
-  fields["sources"] = to_python(info.sources);
-  fields["missing_sources"] = to_python(info.missing_sources);
+  fields["sources"] = to_tuples(info.sources);
+  fields["missing_sources"] = to_tuples(info.missing_sources);
   fields["missing_cameras"] = info.missing_cameras;
   fields["calibrations"] = calibrations;
   return fields;
@@ -147,4 +147,6 @@ NB_MODULE(_native, module) {
   bind_images(module);
   bind_recordings(module);
   bind_bus(module);
+  bind_bags(module);
+  bind_footage(module);
 }

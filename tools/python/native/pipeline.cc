@@ -30,7 +30,7 @@ class ArrayPipeline final : TensorSink {
         views_(rig_.outputs.size()) {
     for (GroupShape& shape : group_shapes(rig_)) {
       Outputs& group = groups_.emplace_back(rig_, std::move(shape), calibrations_, static_cast<TensorSink&>(*this));
-      plan(group.plans);
+      plan(group.plans, GroupPlans::Purpose::kLasting);
     }
   }
 
@@ -70,7 +70,10 @@ class ArrayPipeline final : TensorSink {
 
     const Unlocked unlocked;
     for (Outputs& group : groups_) {
-      if (take_inputs(group) && group.plans.wanted != group.plans.active()) plan(group.plans);
+      // A pose or view earns a lasting plan by coming twice in a row.
+      if (take_inputs(group) && (group.plans.wanted != group.plans.active() || group.plans.has_single_use_plans())) {
+        plan(group.plans, GroupPlans::Purpose::kOneSet);
+      }
     }
     for (Outputs& group : groups_) {
       if (group.set.lanes == 0) continue;
@@ -142,9 +145,9 @@ class ArrayPipeline final : TensorSink {
     return true;
   }
 
-  void plan(GroupPlans& plans) {
+  void plan(GroupPlans& plans, GroupPlans::Purpose purpose) {
     plans.prepare(plans.wanted);
-    plans.build(*backend_);
+    plans.build(*backend_, purpose);
     plans.install();
     plans.discard_old();
   }

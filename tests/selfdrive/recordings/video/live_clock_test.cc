@@ -40,12 +40,12 @@ int64_t with_a_stall(int64_t frame) { return std::max(frame * kPeriodMs, frame <
 TEST(StreamClock, KeepsTheStreamsOwnSpacingUnderJitter) {
   const auto times_ms = stream_times_ms(100, [](int64_t i) { return i * kPeriodMs + i % 3 * 15; });
   EXPECT_GE(times_ms.size(), 98);
-  for (const auto [frame, time_ms] : times_ms) EXPECT_NEAR(time_ms, frame * kPeriodMs, 1);
+  for (const auto& [frame, time_ms] : times_ms) EXPECT_NEAR(time_ms, frame * kPeriodMs, 1);
 }
 
 TEST(StreamClock, SkipsWhatQueuedUpInAStall) {
   const auto times_ms = stream_times_ms(140, with_a_stall);
-  for (const auto [frame, time_ms] : times_ms) {
+  for (const auto& [frame, time_ms] : times_ms) {
     EXPECT_NEAR(time_ms, frame * kPeriodMs, 2);
     EXPECT_LE(with_a_stall(frame) - frame * kPeriodMs, 202);
   }
@@ -56,7 +56,7 @@ TEST(StreamClock, SkipsWhatQueuedUpInAStall) {
 TEST(StreamClock, SkipsWhatTheServerHadInStore) {
   const auto times_ms = stream_times_ms(100, [](int64_t i) { return std::max(i * kPeriodMs, 3000 + i); }, 3000);
   EXPECT_EQ(times_ms.begin()->first, 62);
-  for (const auto [frame, time_ms] : times_ms) EXPECT_NEAR(time_ms, frame * kPeriodMs, 1);
+  for (const auto& [frame, time_ms] : times_ms) EXPECT_NEAR(time_ms, frame * kPeriodMs, 1);
 }
 
 TEST(StreamClock, NeverCallsFramesFreshThatFallEverFurtherBehind) {
@@ -78,7 +78,7 @@ TEST(StreamClock, TakesALastingDelayForAPauseInTheStamps) {
 
 TEST(ArrivalClock, SkipsTheRushAfterAStall) {
   const auto times_ms = arrival_times_ms(140, with_a_stall, [](int64_t i) { return i == 0 ? 0 : with_a_stall(i - 1); });
-  for (const auto [frame, time_ms] : times_ms) EXPECT_LE(time_ms - frame * kPeriodMs, 200) << frame;
+  for (const auto& [frame, time_ms] : times_ms) EXPECT_LE(time_ms - frame * kPeriodMs, 200) << frame;
   EXPECT_GE(times_ms.size(), 40 + 37);
 }
 
