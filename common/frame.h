@@ -29,6 +29,13 @@ struct FrameInfo {
   bool operator==(const FrameInfo&) const = default;
 };
 
+// A lossless source's word that no frame of its own with an earlier capture time follows.
+struct FramePromise {
+  int64_t nothing_before_ns = 0;
+  // It says nothing to a partner that restarted after this time, whose capture times may have begun again.
+  int64_t publish_ns = INT64_MAX;
+};
+
 // One frame, from any source to the kernels. Use the pixels, then ask intact(), and throw the result away if it says
 // no. Any number may be held: that only keeps them mapped. Copies share the pixels, and do not allocate.
 struct Frame {

@@ -145,7 +145,7 @@ void FrameSubscriber::acknowledge(const FrameInfo& frame) {
   if (frame.lossless) impl_->reader.acknowledge(frame.stream_id, frame.sequence);
 }
 
-std::optional<int64_t> FrameSubscriber::take_promise() { return impl_->reader.take_promise(); }
+std::optional<FramePromise> FrameSubscriber::take_promise() { return impl_->reader.take_promise(); }
 bool FrameSubscriber::restarted() const { return impl_->reader.restarted(); }
 int FrameSubscriber::fd() const { return impl_->reader.fd(); }
 bool FrameSubscriber::ended() const { return impl_->reader.ended(); }

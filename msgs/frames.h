@@ -94,7 +94,7 @@ class FrameSubscriber {
   // Calibrations that came with the frame that next() just returned and not with the one before. Apply them first.
   std::span<const Calibration> new_calibrations() const;
   // The latest promise_nothing_before() that next() has come to, once. It follows the last frame that next() returned.
-  std::optional<int64_t> take_promise();
+  std::optional<FramePromise> take_promise();
   // Lets a lossless publisher reuse the slots of this frame and all before it. kEvery readers and the daemon must
   // call it for each frame, used or dropped; they may hold `slots` - 1 frames before they do.
   void acknowledge(const FrameInfo& frame);

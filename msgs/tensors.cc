@@ -45,9 +45,10 @@ void TensorPublisher::publish(TensorInfo& info) {
     refuse("the shape and type of a tensor make {} bytes, not {}", info.byte_count(), impl_->tensor_bytes);
   }
   Message& message = impl_->message;
-  message.tensor = info;
   message.lossless = info.lossless;
+  std::swap(message.tensor, info);  // A copy would allocate whenever there are more sources than last time.
   impl_->writer.publish(message);
+  std::swap(message.tensor, info);
   info.stream_id = message.stream_id;
   info.sequence = message.sequence;
   info.publish_ns = message.publish_ns;

@@ -25,9 +25,9 @@ def wait_until(condition, what="the condition", timeout_s=30):
 
 
 def camwarp(*args, status=0, **options):
-    """Runs the command to its end and checks its exit status."""
+    """Runs the command to its end and checks its exit status, unless that is None."""
     done = subprocess.run([BIN / "camwarp", *map(str, args)], capture_output=True, text=True, **options)
-    assert done.returncode == status, done.stderr
+    assert status in (None, done.returncode), done.stderr
     return done
 
 
@@ -57,8 +57,8 @@ def bus():
 
 
 @pytest.fixture
-def spawn(tmp_path):
-    """Starts a built program, killed when the test ends. `process.output()` is what it has printed so far."""
+def spawn(tmp_path, bus):
+    """Starts a built program, killed before the bus goes. `process.output()` is what it has printed so far."""
     processes = []
 
     def start(program, *args, **options):

@@ -125,7 +125,7 @@ bool StreamReader::read_one(Bytes bytes) {
 
   promise_.reset();
   if (message.kind == Kind::kPromise) {
-    promise_ = message.nothing_before_ns;
+    promise_ = {message.nothing_before_ns, message.publish_ns};
     ended_ = false;
     return false;
   }

@@ -28,7 +28,7 @@ class StreamReader {
   const Message* next(const Deadline& deadline, FrameBuffer& slot);
   // Whether that message's publisher is another than the one before's.
   bool restarted() const { return restarted_; }
-  std::optional<int64_t> take_promise() { return has_candidate_ ? std::nullopt : std::exchange(promise_, {}); }
+  std::optional<FramePromise> take_promise() { return has_candidate_ ? std::nullopt : std::exchange(promise_, {}); }
   void acknowledge(uint64_t stream_id, uint64_t sequence);
   // The message that next() returned turned out to be torn.
   void count_overwritten();
@@ -74,7 +74,7 @@ class StreamReader {
   Received candidate_;
   bool has_candidate_ = false;
   std::optional<Position> coming_end_;
-  std::optional<int64_t> promise_;
+  std::optional<FramePromise> promise_;
   std::vector<std::shared_ptr<Words>> word_pool_;
 
   std::shared_ptr<const Ring> ring_;

@@ -37,7 +37,7 @@ void Inputs::pull(const WaitSet& waits, Pipeline& pipeline, CalibrationInputs& c
     if (!may_pull(source, pipeline) || (!waits.is_ready(feed.fd()) && now_ns < feed.due_ns())) continue;
     // One frame a turn: a live feed gives its newest, and one with more to give stays readable.
     if (const std::optional<Frame> frame = feed.next(now_ns)) take(source, *frame, pipeline, calibrations);
-    if (const std::optional<int64_t> promise_ns = feed.take_promise()) pipeline.promise(source, *promise_ns);
+    if (const std::optional<FramePromise> promise = feed.take_promise()) pipeline.promise(source, *promise);
     if (feed.ended() != inputs_[source].has_ended) follow_end(source, pipeline);
   }
 }

@@ -59,8 +59,8 @@ void Group::push(int lane, const Frame& frame, Pace pace, int64_t now_ns) {
   if (pace == Pace::kLive) plans_.wanted.layouts[lane] = frame.layout;
 }
 
-void Group::restart(int lane) {
-  pairer_.restart(lane);
+void Group::restart(int lane, int64_t publish_ns) {
+  pairer_.restart(lane, publish_ns);
   maker_.clear_history();
 }
 

@@ -28,7 +28,7 @@ class Group {
   void continue_history(Group& before) { maker_.continue_history(before.maker_); }
 
   void push(int lane, const Frame& frame, Pace pace, int64_t now_ns);
-  void restart(int lane);
+  void restart(int lane, int64_t publish_ns);
   // Keeps the latest `limit` that are not yet due.
   void schedule(int camera, const Calibration& calibration, size_t limit);
 

@@ -46,12 +46,13 @@ void Pairer::push(int index, const Frame& frame, Pace pace, int64_t now_ns) {
   lane.last_arrival_ns = now_ns;
   lane.next_capture_ns = later_by(queued.capture_ns(), queued.period_ns);
   lane.ended = false;
-  lane.nothing_before_ns = kLongAgo;
+  lane.promise = {kLongAgo};
   if (pace != Pace::kOffline) return;
-  for (Lane& each : lanes_) each.nothing_before_ns = frame.info.capture_ns;
+  for (Lane& each : lanes_) each.promise = {frame.info.capture_ns};
 }
 
-void Pairer::restart(int lane) {
+void Pairer::restart(int lane, int64_t publish_ns) {
+  lanes_[lane].restarted_ns = publish_ns;
   while (lanes_[lane].count > 0) lanes_[lane].drop_front(Drop::kSuperseded);
   last_set_lanes_ &= ~lane_bit(lane);
   order_.forget();
@@ -65,7 +66,7 @@ bool Pairer::take(int64_t now_ns, bool flush, std::span<const FrameLayout> plann
     Lane& oldest = lanes_[heads.lane[0]];
     const Pace pace = oldest.front().pace;
     if (!flush &&
-        (pace == Pace::kLive ? must_wait_live(oldest.front(), now_ns) : must_wait_for_promise(oldest.front()))) {
+        (pace == Pace::kLive ? must_wait_live(oldest.front(), now_ns) : must_wait_for_promise(oldest))) {
       return false;
     }
 
@@ -157,14 +158,14 @@ bool Pairer::must_wait_live(const QueuedFrame& oldest, int64_t now_ns) {
   return true;
 }
 
-bool Pairer::must_wait_for_promise(const QueuedFrame& oldest) const {
-  int64_t enough_ns = later_by(later_by(oldest.capture_ns(), tolerance_ns_), 1);
+bool Pairer::must_wait_for_promise(const Lane& oldest) const {
+  int64_t enough_ns = later_by(later_by(oldest.front().capture_ns(), tolerance_ns_), 1);
   // A full lane takes no more, so nothing later than its newest frame may ever be promised.
   for (const Lane& lane : lanes_) {
     if (lane.count == kDepth) enough_ns = std::min(enough_ns, lane.back().capture_ns());
   }
   return std::ranges::any_of(
-      lanes_, [&](const Lane& lane) { return lane.count == 0 && !lane.ended && lane.nothing_before_ns < enough_ns; });
+      lanes_, [&](const Lane& lane) { return lane.count == 0 && !lane.ended && (lane.promise.nothing_before_ns < enough_ns || lane.promise.publish_ns < oldest.restarted_ns); });
 }
 
 // How many of the heads go with the oldest, itself included.

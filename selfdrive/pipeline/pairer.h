@@ -66,9 +66,9 @@ class Pairer {
   // After SourceLedger::admit().
   void push(int lane, const Frame& frame, Pace pace, int64_t now_ns);
   void set_ended(int lane, bool ended) { lanes_[lane].ended = ended; }
-  void promise(int lane, int64_t nothing_before_ns) { lanes_[lane].nothing_before_ns = nothing_before_ns; }
+  void promise(int lane, FramePromise promise) { lanes_[lane].promise = promise; }
   // Drops the lane's frames and forgets its times.
-  void restart(int lane);
+  void restart(int lane, int64_t publish_ns = kLongAgo);
 
   // Moves the next set into `set`, whose frames, if it has any, count as superseded. Live frames wait until they have
   // their lane's `planned` layout. With `flush`, no frame waits for another.
@@ -93,7 +93,8 @@ class Pairer {
     int64_t due_ns = kLongAgo;  // When its next frame should arrive.
     int64_t last_arrival_ns = kLongAgo;
     int64_t next_capture_ns = 0;  // As expected.
-    int64_t nothing_before_ns = kLongAgo;
+    int64_t restarted_ns = kLongAgo;  // When the first frame since was published.
+    FramePromise promise = {kLongAgo};
     bool ended = false;
 
     const QueuedFrame& front() const { return queue[first]; }
@@ -113,7 +114,7 @@ class Pairer {
   int64_t capture_ns(int lane) const { return lanes_[lane].front().capture_ns(); }
   int64_t patience_ends_ns(const Lane& lane) const;
   bool must_wait_live(const QueuedFrame& oldest, int64_t now_ns);
-  bool must_wait_for_promise(const QueuedFrame& oldest) const;
+  bool must_wait_for_promise(const Lane& oldest) const;
   int count_partners(const Heads& heads) const;
   bool comes_too_late(LaneMask members, const QueuedFrame& oldest, int64_t now_ns) const;
   bool is_minority_clock(const Heads& heads, int partners) const;

@@ -109,7 +109,7 @@ struct Pipeline::Impl {
         // A partner that restarted a moment ago is waiting for this very frame.
         if (pace != Pace::kLive && !group.pairer().is_awaited(lane, info.capture_ns))
           emit_all(group, now_ns, /*flush=*/true);
-        group.restart(lane);
+        group.restart(lane, info.publish_ns);
       });
       if (is_new_stream) backend->forget_buffers();
     }
@@ -242,8 +242,8 @@ void Pipeline::expect_source(int source) {
   impl_->for_each_reader(source, [](Group& group, int lane) { group.pairer().set_ended(lane, false); });
 }
 
-void Pipeline::promise(int source, int64_t nothing_before_ns) {
-  impl_->for_each_reader(source, [&](Group& group, int lane) { group.pairer().promise(lane, nothing_before_ns); });
+void Pipeline::promise(int source, FramePromise promise) {
+  impl_->for_each_reader(source, [&](Group& group, int lane) { group.pairer().promise(lane, promise); });
 }
 
 int64_t Pipeline::process(int64_t now_ns) { return impl_->process(now_ns, /*flush=*/false); }

@@ -62,8 +62,7 @@ class Pipeline {
   // Nothing waits for this source any more, until it pushes again or is expected.
   void end_source(int source);
   void expect_source(int source);
-  // For lossless frames: no frame of this source that was captured before this time follows.
-  void promise(int source, int64_t nothing_before_ns);
+  void promise(int source, FramePromise promise);
   // Makes every tensor that can be made. Returns when to call it again if nothing else happens, or kNever.
   int64_t process(int64_t now_ns = 0);
   // The same, but no frame goes on waiting for a partner.

@@ -82,14 +82,12 @@ Frame in_colors(const Frame& frame, ColorSpace from, ColorSpace to) {
 
 bool Recolorer::apply(Frame& frame, const Rig& rig, int source) {
   const ColorSpace wanted = rig.cameras[rig.sources[source].cameras.front()].color;
-  ColorSpace stated = {frame.layout.color_matrix.value_or(wanted.matrix),
+  const ColorSpace stated = {frame.layout.color_matrix.value_or(wanted.matrix),
                        frame.layout.color_range.value_or(wanted.range)};
   frame.layout.color_matrix.reset();
   frame.layout.color_range.reset();
-  // Grey has no matrix, and RGB no range either.
-  const ColorModel model = info_of(frame.layout.format).model;
-  if (model == ColorModel::kMono) stated.matrix = wanted.matrix;
-  if (model == ColorModel::kRgb || stated == wanted) return false;
+  // Grey and RGB are sampled as they are, whatever the rig's colours.
+  if (info_of(frame.layout.format).model != ColorModel::kYuv || stated == wanted) return false;
 
   const auto unused = std::ranges::find_if(copies_, [](const auto& copy) { return copy.use_count() == 1; });
   const auto copy = unused != copies_.end() ? *unused : copies_.emplace_back(std::make_shared<std::vector<uint8_t>>());

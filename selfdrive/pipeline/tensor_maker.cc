@@ -10,18 +10,24 @@ namespace {
 
 using Origin = OutputHistory::Origin;
 
-// Refills a vector in place, so that the strings in it keep their storage.
+// Refills a vector in place. What it no longer needs waits among the spares, so that strings keep their storage.
 template <typename T>
 class Refill {
  public:
-  explicit Refill(std::vector<T>& values) : values_(values) {}
-  ~Refill() { values_.resize(count_); }
+  Refill(std::vector<T>& values, std::vector<T>& spares) : values_(values), spares_(spares) {
+    std::ranges::move(values_.rbegin(), values_.rend(), std::back_inserter(spares_));
+    values_.clear();
+  }
 
-  T& next() { return count_++ < values_.size() ? values_[count_ - 1] : values_.emplace_back(); }
+  T& next() {
+    if (spares_.empty()) return values_.emplace_back();
+    values_.push_back(std::move(spares_.back()));
+    spares_.pop_back();
+    return values_.back();
+  }
 
  private:
-  std::vector<T>& values_;
-  size_t count_ = 0;
+  std::vector<T>&values_, &spares_;
 };
 
 int place_of(std::span<const int> values, int value) {
@@ -86,11 +92,12 @@ TensorMaker::TensorMaker(const Rig& rig, const GroupShape& shape, TensorSink& si
     }
     product.offsets =
         product.spec.kind == TensorKind::kSide ? std::vector{0} : std::vector(offsets.begin(), offsets.end());
-    TensorInfo& info = product.spec.info;
-    info.sources.reserve(product.offsets.size() * product.cameras.size());
-    info.missing_sources.reserve(product.offsets.size() * (product.cameras.size() + product.parts.size()));
-    info.missing_cameras.reserve(product.cameras.size());
-    info.calibrations.resize(product.cameras.size());
+    for (TensorInfo* info : {&product.spec.info, &product.spares}) {
+      info->sources.reserve(product.offsets.size() * product.cameras.size());
+      info->missing_sources.reserve(product.offsets.size() * (product.cameras.size() + product.parts.size()));
+      info->missing_cameras.reserve(product.cameras.size());
+      info->calibrations.reserve(product.cameras.size());
+    }
     products_.push_back(std::move(product));
   }
 }
@@ -236,8 +243,8 @@ void TensorMaker::continue_history(TensorMaker& before) {
 
 void TensorMaker::describe(Product& product, const PlanInputs& inputs) const {
   TensorInfo& info = product.spec.info;
-  Refill sources(info.sources);
-  Refill missing_sources(info.missing_sources);
+  Refill sources(info.sources, product.spares.sources);
+  Refill missing_sources(info.missing_sources, product.spares.missing_sources);
   const auto first_origin = [&](int camera, int offset) {
     const Origin* origin = nullptr;
     for (const int part : product.parts) origin = origin ? origin : pictures_[part].origin(camera, offset);
@@ -258,8 +265,8 @@ void TensorMaker::describe(Product& product, const PlanInputs& inputs) const {
     }
   }
 
-  Refill missing_cameras(info.missing_cameras);
-  Refill calibrations(info.calibrations);
+  Refill missing_cameras(info.missing_cameras, product.spares.missing_cameras);
+  Refill calibrations(info.calibrations, product.spares.calibrations);
   for (const int camera : product.cameras) {
     if (first_origin(camera, 0)->is_missing) missing_cameras.next() = rig_.cameras[camera].name;
     calibrations.next() = inputs.calibrations[camera];

@@ -14,7 +14,7 @@ class BusFeed : public FrameFeed {
   std::optional<Frame> next(int64_t /*now_ns*/) override { return subscriber_.next(); }
 
   std::span<const Calibration> new_calibrations() const override { return subscriber_.new_calibrations(); }
-  std::optional<int64_t> take_promise() override { return subscriber_.take_promise(); }
+  std::optional<FramePromise> take_promise() override { return subscriber_.take_promise(); }
   void acknowledge(const FrameInfo& frame) override { subscriber_.acknowledge(frame); }
   bool ended() const override { return subscriber_.ended(); }
   bool has_publisher() const override { return subscriber_.has_publisher(); }

@@ -19,7 +19,7 @@ class FrameFeed {
 
   // These are as in FrameSubscriber.
   virtual std::span<const Calibration> new_calibrations() const { return {}; }
-  virtual std::optional<int64_t> take_promise() { return std::nullopt; }
+  virtual std::optional<FramePromise> take_promise() { return std::nullopt; }
   virtual void acknowledge(const FrameInfo& /*frame*/) {}
   virtual bool ended() const { return false; }
   virtual bool has_publisher() const = 0;

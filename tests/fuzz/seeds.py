@@ -137,7 +137,7 @@ def image_list():
 def preprocess():
     yield b'{"image_processor_type": "CLIPImageProcessor", "size": {"shortest_edge": 32}, "crop_size": 30}'
     yield b'{"feature_extractor_type": "ConvNextFeatureExtractor", "size": 224, "crop_pct": 0.875, "resample": 3}'
-    yield b'{"architecture": "a", "pretrained_cfg": {"input_size": [3, 8, 8], "interpolation": "bicubic", "crop_pct": 0.9}}'
+    yield b'{"architecture": "a", "pretrained_cfg": {"input_size": [3, 8, 8], "interpolation": "bicubic"}}'
     yield b"author: Ultralytics\ntask: detect\nstride: 32\nimgsz: [64, 64]\n"
 
 

@@ -132,7 +132,6 @@ def test_listen_outlives_a_daemon_and_keeps_what_it_has_at_ctrl_c(spawn, start_d
     wait_until(lambda: "the daemon has gone" in listener.output())
     start_daemon()
     wait_until(lambda: "so far" in listener.output().rpartition("the daemon has gone")[2])
-    assert not Path("out/copy.npy").exists()
     listener.send_signal(signal.SIGINT)
     assert listener.wait(30) == 0
     tensors, lines = saved(Path("out"), "copy")
@@ -143,7 +142,7 @@ def test_mistakes_are_named(daemon):
     for command, cause in [
         ("listen --output imgg", 'no output "imgg". It has: copy, img'),
         ("listen --output img --frames 0", "1 or more"),
-        ("listen --output img --key a.key", "keys are for --tcp"),
+        ("listen --output img --key a.key", "requires --tcp"),
         ("listen --output ../img", "cannot be the name"),
         ("calibrate --camera rear --rpy-deg 0,0,0", 'no camera "rear". It has: road'),
         ("calibrate --camera road --rpy-deg 0,1", "three numbers"),

@@ -47,7 +47,13 @@ def by_opencv(frame, pixel_format):
 
 class OnlyDlpack:
     def __init__(self, values):
-        self.__dlpack__, self.__dlpack_device__ = values.__dlpack__, values.__dlpack_device__
+        self.values = values
+
+    def __dlpack__(self, **options):
+        return self.values.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.values.__dlpack_device__()
 
 
 @pytest.mark.parametrize("pixel_format", SHAPES)

@@ -70,7 +70,8 @@ def test_a_real_route_with_its_calibration(tmp_path, data):
     command("warp", data / "route", "--start", 600, "--frames", 40, "--out", tmp_path)
     with camwarp.read(data / "route", start=600, frames=40) as reader:
         sets = list(reader.sets())
-    assert reader.problems == [] and camwarp.segments(data / "route") == [0]
+    assert ["no big_img" in problem for problem in reader.problems] == [True]
+    assert camwarp.segments(data / "route") == [0]
     for name in PAIRED_OUTPUTS:
         wanted, metadata = load(tmp_path, name)
         tensors = [each[name] for each in sets]

@@ -136,7 +136,7 @@ def test_augmented_pictures_are_pillows():
         made = pipeline.process(
             dict.fromkeys(CAMERAS, frame), views={"imgs": view, "cam1_img": {"flip": not view["flip"]}}
         )
-        np.testing.assert_array_equal(made["imgs"][4], np.moveaxis(picture, 2, 0))
+        np.testing.assert_array_equal(made["imgs"][4], np.moveaxis(np.asarray(picture), 2, 0))
         assert (made["imgs"][1] != made["imgs"][4]).any()
 
 

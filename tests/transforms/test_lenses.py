@@ -25,9 +25,14 @@ def ray(right_deg=0, down_deg=0):
 
 def pixels(folder, lens_camera, *rays):
     """None for a ray that the camera does not see."""
-    result = maps(folder, one_camera(lens_camera, {f"ray{i}": output for i, output in enumerate(rays)}))
-    ordered = [result[f"ray{i}"] for i in range(len(rays))]
-    return [tuple(found.coordinates[0, 0, 0]) if found.valid[0, 0] else None for found in ordered]
+
+    def pixel(output):
+        rig = one_camera(lens_camera, {"ray": output})
+        if "shows nothing" in check(folder, rig, status=None).stderr:
+            return None
+        return tuple(maps(folder, rig)["ray"].coordinates[0, 0, 0])
+
+    return [pixel(output) for output in rays]
 
 
 def undistortion(folder, lens, focal):

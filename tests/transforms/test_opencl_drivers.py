@@ -80,8 +80,9 @@ def test_rusticl_gives_the_same_bytes(tmp_path):
 @pytest.mark.skipif(not shutil.which("oclgrind"), reason="Oclgrind is not installed; Debian 13 has none")
 def test_kernels_run_clean_under_oclgrind(tmp_path):
     log = tmp_path / "oclgrind.log"
-    # The optimiser makes integers of odd widths, which Oclgrind cannot interpret.
-    oclgrind = ["oclgrind", "--data-races", "--check-api", "--build-options", "-cl-opt-disable", "--log", log]
+    # Oclgrind cannot interpret the optimiser's integers of odd widths, nor what inlining makes of `restrict`.
+    options = "-cl-opt-disable -Drestrict="
+    oclgrind = ["oclgrind", "--data-races", "--check-api", "--build-options", options, "--log", log]
     run_tests("OpenClFrames.*:Fast/*opencl", *oclgrind)
     assert log.read_text() == ""
 

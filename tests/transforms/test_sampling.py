@@ -32,7 +32,8 @@ def test_borders_equal_opencv_remap(tmp_path, size):
     # Multiples of 1/64, so that float32 holds every coordinate and half of them are ties.
     matrices = {
         "near": np.array([[45, 7, -700], [-5, 39, -500], [0, 0, 64]]) / 64,
-        "far": np.array([[6401, 333, -190_000], [-477, 4099, -90_000], [0, 0, 64]]) / 64,
+        # An output must show something, so its pixel (32, 24) lies in the image.
+        "far": np.array([[6401, 333, -212_821], [-477, 4099, -83_107], [0, 0, 64]]) / 64,
     }
     outputs = {
         f"{border}_{name}": {"border": border, "view": matrix_view(matrix)}
@@ -51,14 +52,14 @@ def test_borders_equal_opencv_remap(tmp_path, size):
 def test_borders_hold_a_billion_pixels_away(tmp_path):
     y, u, v = noise_planes(10, 6)
     outputs = {
-        f"{border}_{name}": {"border": border, "view": matrix_view([1, 0, shift + 0.25, 0, 1, 0.5 - shift])}
+        f"{border}_{name}": {"border": border, "view": matrix_view([1 + step, 0, 0.25, 0, 1 - step, 0.25])}
         for border in BORDERS
         # 180 is a whole number of every border's period on both axes.
-        for name, shift in (("near", 180), ("far", 180 * 6_000_000))
+        for name, step in (("near", 180), ("far", 180 * 300_000))
     }
     tensors = warp(tmp_path, one_camera({"size": [10, 6]}, outputs, size=[24, 16], border_value=3), cam=nv12(y, u, v))
     for border, mode in BORDERS.items():
-        expected = remap(y, pixel_grid(24, 16)[..., :2] + (180.25, -179.5), mode, 3)
+        expected = remap(y, pixel_grid(24, 16)[..., :2] * (181, -179) + 0.25, mode, 3)
         assert np.array_equal(tensors[f"{border}_near"][0], expected), border
         assert np.array_equal(tensors[f"{border}_far"][0], expected), border
 

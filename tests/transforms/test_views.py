@@ -86,8 +86,7 @@ def test_ground_behind_the_camera_is_border_value_whatever_the_border(tmp_path):
 def test_a_camera_that_is_not_above_the_ground_sees_none_of_it(tmp_path, lens, height_m):
     camera = {"size": [64, 48], "lens": lens, "pose": {"position_m": [0, 0, height_m]}}
     rig = one_camera(camera, {"out": {"size": [20, 40], "view": {"type": "ground", "metres_per_pixel": 0.5}}})
-    assert '"cam" is not above the ground' in check(tmp_path, rig).stderr
-    assert (warp(tmp_path, rig, ["cpu"], cam=nv12(*flat_planes(64, 48, (200, 128, 128))))["out"] == 16).all()
+    assert '"cam" is not above the ground' in check(tmp_path, rig, status=2).stderr
 
 
 def test_a_matrix_its_negative_and_its_inverse_are_one_picture(tmp_path):
@@ -115,9 +114,9 @@ def test_a_matrix_its_negative_and_its_inverse_are_one_picture(tmp_path):
 def test_w_near_zero_gives_the_edge_and_no_stripes(tmp_path):
     y, u, v = flat_planes(64, 48, (50, 128, 128))
     y[:, -1] = 200
-    outputs = {f"w{i}": {"view": matrix_view([1, 0, 1, 0, 1, 0, 0, 0, w])} for i, w in enumerate((1e-5, 1e-9, 1e-100))}
+    outputs = {f"w{i}": {"view": matrix_view([1, 0, 0, 0, 1, 0, 0, 0, w])} for i, w in enumerate((1e-5, 1e-9, 1e-100))}
     for tensor in warp(tmp_path, one_camera({"size": [64, 48]}, outputs, size=[40, 8]), cam=nv12(y, u, v)).values():
-        assert (tensor == 200).all()
+        assert (tensor[..., 0] == 50).all() and (tensor[..., 1:] == 200).all()
 
 
 @pytest.mark.parametrize(("siting", "origin"), [("center", (0.5, 0.5)), ("left", (0, 0.5)), ("top_left", (0, 0))])

@@ -64,10 +64,10 @@ class BusReader {
       return true;
     if (std::ranges::all_of(tensors_, [&](const auto& entry) { return is_full(entry.second); })) return true;
     // A live camera that ends may be back; a lossless replay is a job with an end.
-    const auto is_over = [](const auto& entry) {
-      return entry.second.recorded == 0 || (entry.second.lossless && entry.second.subscriber.ended());
-    };
-    return tensor_count_ > 0 && std::ranges::all_of(tensors_, is_over) && std::ranges::all_of(frames_, is_over);
+    const auto has_ended = [](const auto& entry) { return entry.second.lossless && entry.second.subscriber.ended(); };
+    const auto is_over = [&](const auto& entry) { return entry.second.recorded == 0 || has_ended(entry); };
+    return std::ranges::any_of(tensors_, has_ended) && std::ranges::all_of(tensors_, is_over) &&
+           std::ranges::all_of(frames_, is_over);
   }
 
   bool is_full(const Stream<TensorSubscriber>& stream) const {

@@ -45,11 +45,13 @@ class TensorPlayer {
     TensorPublisher publisher;
   };
 
+  Output& output_for(const TensorInfo& info) {
+    if (const auto found = outputs_.find(info.output); found != outputs_.end()) return found->second;
+    return outputs_.emplace(info.output, Output{info.byte_count(), {bus_, info.output, info.byte_count()}}).first->second;
+  }
+
   void announce(const RecordedTensors& tensors) {
-    for (const TensorInfo& info : describe_tensors(tensors.rig())) {
-      if (outputs_.contains(info.output)) continue;
-      outputs_.emplace(info.output, Output{info.byte_count(), {bus_, info.output, info.byte_count()}});
-    }
+    for (const TensorInfo& info : describe_tensors(tensors.rig())) output_for(info);
     RunningRig rig = tensors.running_rig();
     rig.frame_streams.clear();
     status_.publish(rig);
@@ -57,13 +59,11 @@ class TensorPlayer {
   }
 
   void publish(Tensor& tensor) {
-    const auto output = outputs_.find(tensor.info.output);
-    if (output == outputs_.end() || output->second.bytes != tensor.bytes.size()) {
-      refuse(
-          "output \"{}\" changes its size with the daemon's rig during this log. Replay its segment files one by one.",
-          tensor.info.output);
+    auto& [bytes, publisher] = output_for(tensor.info);
+    if (bytes != tensor.bytes.size()) {
+      if (options_.lossless && !wait("a consumer to take a tensor", publisher, is_read)) return;
+      publisher.restart(bytes = tensor.bytes.size());
     }
-    TensorPublisher& publisher = output->second.publisher;
     if (options_.lossless && !wait("a consumer to take a tensor", publisher, has_room)) return;
     std::ranges::copy(tensor.bytes, publisher.begin().begin());
     pacer_.wait_until(tensor.info.publish_ns);
@@ -78,6 +78,7 @@ class TensorPlayer {
 
   using Ready = bool (*)(TensorPublisher&, Timeout);
   static bool has_room(TensorPublisher& publisher, Timeout wait) { return publisher.wait_for_room(wait); }
+  static bool is_read(TensorPublisher& publisher, Timeout wait) { return publisher.wait_until_read(wait); }
 
   bool wait(std::string_view what, TensorPublisher& publisher, Ready ready) {
     return wait_for(what, options_, [&](Timeout timeout) {

@@ -184,6 +184,8 @@ class PredictedVideo final : public EncodedVideo {
         continue;
       }
       if (met_damage) note_damage(last_sent_);
+      // A lost reference may be missed only by a later frame, while those that it has spoilt still wait to be shown.
+      if (met_damage && damage_ && reorders_) damage_->first = 0;
       if (is_flawed) note_damage(frame->pts);
       if (frame) {
         if (std::optional<Frame> accepted = accept(std::move(frame))) return accepted;

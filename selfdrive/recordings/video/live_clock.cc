@@ -138,8 +138,8 @@ std::optional<int64_t> ArrivalClock::place(int64_t asked_ns, int64_t now_ns) {
     if (gap_ns > std::max(max_age_ns_, kNsPerSecond) && !had_to_wait) backlog_ns_ = gap_ns;
   } else if (frames_ > kFramesToLearn && gap_ns > 2 * period_ns_ + max_age_ns_) {
     // The stall may have been ours, in the midst of the wait, so this frame is in doubt too.
+    if (had_to_wait && backlog_ns_ > 0) period_ns_ += period_ns_ / 8;  // Two in a row: the sender has slowed down.
     backlog_ns_ = std::max<int64_t>(backlog_ns_, 0) + gap_ns;
-    if (had_to_wait) period_ns_ += period_ns_ / 8;  // Or the sender has slowed down.
   } else if (backlog_ns_ > 0 && !had_to_wait) {
     backlog_ns_ -= period_ns_ - gap_ns;
   } else {

@@ -93,5 +93,5 @@ def write_bag(path, entries, storage, compression=None):
             kind, data = message if isinstance(message, tuple) else (message.__msgtype__, cdr(message))
             if topic not in connections:
                 connections[topic] = writer.add_connection(topic, kind, typestore=store)
-            writer.write(connections[topic], logged_ns, store.cdr_to_ros1(data, kind) if storage == "ros1" else data)
+            writer.write(connections[topic], logged_ns, HUMBLE.cdr_to_ros1(data, kind) if storage == "ros1" else data)
     return path

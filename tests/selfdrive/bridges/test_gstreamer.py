@@ -59,7 +59,8 @@ def test_colour_comes_from_the_caps_and_follows_their_changes(world, gst, bus):
     tensors = subscriber(bus, every=True)
     parts = [("red", "NV12", "bt709"), ("green", "UYVY", "1:4:0:0"), ("blue", "I420", "bt601"), ("red", "BGR", "sRGB")]
     sources = " ".join(
-        f"videotestsrc num-buffers=5 pattern={colour} ! {CAPS},format={name},colorimetry={colorimetry} ! all."
+        f"videotestsrc num-buffers=5 pattern={colour} ! video/x-raw,format=RGB ! videoconvert dither=none "
+        f"! {CAPS},format={name},colorimetry={colorimetry} ! all."
         for colour, name, colorimetry in parts
     )
     pipeline = gst(f"concat name=all ! {sink(bus, 'lossless=true')} {sources}")

@@ -159,8 +159,8 @@ def test_named_outputs_come_back_with_their_camera_info(world, network):
     image, info = ({name: topics[name]()[-1] for name in names} for topics in (images, infos))
     made = camwarp.Pipeline(world.rig).process({"front": smooth})
     assert (image["img"].encoding, image["img"].width, image["img"].step) == ("rgb8", 40, 120)
-    assert np.array_equal(image["img"].data, made["img"].data.ravel())
-    assert np.array_equal(image["level_1"].data, made["level-1"].data.transpose(1, 2, 0).ravel())
+    assert np.array_equal(image["img"].data, made["img"].ravel())
+    assert np.array_equal(image["level_1"].data, made["level-1"].transpose(1, 2, 0).ravel())
 
     # A resize keeps the distortion, as image_proc's does, and a rectified picture is OpenCV's.
     raw = ros.camera_info(SIZE)

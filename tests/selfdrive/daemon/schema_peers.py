@@ -31,7 +31,8 @@ class Publisher:
         frame = {"frameId": self.sequence, "captureNs": capture_ns or now_ns(), "endNs": end_ns, "layout": layout}
         return SCHEMA.Message.new_message(frame=frame, streamId=5, sequence=self.sequence, **fields).to_bytes()
 
-    def send(self, pixels=bytes(FRAME_BYTES), **fields):
+    def send(self, pixels=None, **fields):
+        pixels = [self.sequence % 256] * FRAME_BYTES if pixels is None else pixels
         self.notices.send(self.notice(data=bytes(pixels), **fields))
 
     def serve_ring(self, slot_bytes, sealed):

@@ -54,7 +54,10 @@ class SimulatedFeed : public FrameFeed {
     return frame;
   }
   std::span<const Calibration> new_calibrations() const override { return attached_; }
-  std::optional<int64_t> take_promise() override { return std::exchange(camera_.promise_ns, std::nullopt); }
+  std::optional<FramePromise> take_promise() override {
+    const std::optional<int64_t> promise_ns = std::exchange(camera_.promise_ns, std::nullopt);
+    return promise_ns ? std::optional(FramePromise{*promise_ns}) : std::nullopt;
+  }
   void acknowledge(const FrameInfo& frame) override { camera_.acknowledged = frame.sequence; }
   bool ended() const override { return camera_.has_ended; }
   bool has_publisher() const override { return camera_.is_present; }

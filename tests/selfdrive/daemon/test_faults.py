@@ -217,6 +217,7 @@ def test_one_long_hang_does_not_excuse_the_next(world):
 
     world.status(lambda status: status["a"]["frames"] > 3, meanwhile=publish)
     frames = world.status(lambda status: status["a"]["ageNs"] > 3e9)["a"]["frames"]
+    publish()  # The first frame after a stall may be an old one, and is skipped.
     publish()
     status = world.status(lambda status: status["a"]["frames"] > frames and status["a"]["problem"])
     assert status["a"]["ageNs"] < 6e9

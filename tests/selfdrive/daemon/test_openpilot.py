@@ -17,7 +17,7 @@ from tests.selfdrive.daemon.openpilot_peers import OldServer, Queue, calibration
 
 
 def rig_of(*cameras, rest=""):
-    lines = ["cameras:", *(f"  {name}: {{{CAMERA}, visionipc: {name}}}" for name in cameras)]
+    lines = ["cameras:", *(f"  {name}: {{{CAMERA}, visionipc: {name}, clock: simulated}}" for name in cameras)]
     lines += ["outputs:", *(f"  {name}_copy: {copy_of(name)}" for name in cameras)]
     return "\n".join(lines) + "\n" + rest
 

@@ -87,6 +87,7 @@ def test_a_stopped_cameras_part_is_border_and_the_mask_says_so(world):
 
 def test_a_drifting_camera_shows_as_skew_and_then_as_the_cause(world):
     rig = rig_of("a", "b", rest="sets: {pair: {outputs: [a_copy, b_copy], tolerance_ms: 10}}")
+    rig = rig.replace(CAMERA, f"{CAMERA}, clock: simulated")
     world.daemon(rig.replace("outputs:\n", f"outputs:\n  alone: {copy_of('a')}\n"))
     a, b, reader = Publisher(world, "a"), Publisher(world, "b"), Reader(world, "b_copy")
     b.sequence = 1000  # Their frame ids never agree.

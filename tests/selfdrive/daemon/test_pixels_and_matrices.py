@@ -30,7 +30,7 @@ def encoded(name, matrix="bt601", span="limited"):
         "nv21": [y, np.dstack([v, u])[::2]],
         "bgra": [np.dstack([b, g, r, alpha])],
         "yuyv": [np.dstack([y[:, ::2], u, y[:, 1::2], v])],
-        "mono": [y],
+        "mono": [luma],
         "bgr": [np.dstack([b, g, r])],
         "i420": [y, u[::2], v[::2]],
         "rgba": [np.dstack([r, g, b, alpha])],

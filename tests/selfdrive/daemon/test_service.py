@@ -150,10 +150,10 @@ def test_the_latency_benchmarks_other_cases_run(case, figure):
 
 
 @pytest.mark.parametrize("is_journal", [True, False])
-def test_log_lines_have_a_priority_only_where_standard_error_is_the_journal(tmp_path, is_journal):
+def test_log_lines_have_a_priority_only_where_standard_error_is_the_journal(tmp_path, bus, is_journal):
     with (tmp_path / "log").open("w") as log:
         journal = os.stat(log.name if is_journal else tmp_path)
         env = {**os.environ, "JOURNAL_STREAM": f"{journal.st_dev}:{journal.st_ino}"}
-        subprocess.run([BIN / "camwarpd", "--config", tmp_path / "absent.yaml", "--bus", tmp_path], stderr=log, env=env)
+        subprocess.run([BIN / "camwarp", "listen", "--bus", bus, "--output", "img", "--timeout", "0.1"], stderr=log, env=env)
     text = (tmp_path / "log").read_text()
-    assert "absent.yaml" in text and text.startswith("<3>") == is_journal
+    assert "waiting for img" in text and text.startswith("<6>") == is_journal

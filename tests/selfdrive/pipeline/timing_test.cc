@@ -131,7 +131,7 @@ TEST(FrameIds, ThatSkipStandStillOrWrapAreEachCountedAndAreNoRestart) {
 // nuScenes' cameras fire as its 20 Hz lidar sweeps past them, in 12 of the 20 sweeps.
 TEST(Pairing, SixCamerasThatFireInTurnPairByRoundThroughLosses) {
   constexpr std::array<double, 6> kTurnsMs = {0, 7.6, 15.6, 23.3, 32.7, 42.6};
-  constexpr int kRounds = 120;
+  constexpr int kRounds = 120, kBlack = 16;
   std::string cameras = "cameras:\n", outputs = "outputs:\n";
   for (const char name : std::string("abcdef")) {
     cameras += std::string("  ") + name + ": {size: [32, 16]}\n";
@@ -167,7 +167,7 @@ TEST(Pairing, SixCamerasThatFireInTurnPairByRoundThroughLosses) {
           if (round == 1) continue;
           const auto* present = reinterpret_cast<const float*>(masks[index].bytes.data());
           for (int camera = 0; camera < 6; ++camera) {
-            ASSERT_EQ(stacks[index].bytes[4 * camera], is_lost(round, camera) ? 0 : round) << camera;
+            ASSERT_EQ(stacks[index].bytes[4 * camera], is_lost(round, camera) ? kBlack : round) << camera;
             ASSERT_EQ(present[camera], is_lost(round, camera) ? 0 : 1);
           }
           ++(stacks[index].info.missing_cameras.empty() ? whole : partial);

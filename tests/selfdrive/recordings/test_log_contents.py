@@ -132,7 +132,7 @@ def test_a_models_config_travels_in_the_log(tmp_path, spawn, bus):
 def test_the_files_of_a_set_stay_in_step_where_the_log_lacks_one_of_its_tensors(tmp_path):
     whole = (Path(__file__).parent / "fixtures/version1.cwlog").read_bytes()
     log, out = tmp_path / "spoilt.cwlog", tmp_path / "out"
-    zstd_frames = [found.start() for found in re.finditer(b"\x28\xb5\x2f\xfd", whole)]
+    zstd_frames = [found.start() for found in re.finditer(re.escape(b"\x28\xb5\x2f\xfd"), whole)]
     for start in zstd_frames[len(zstd_frames) // 2 :]:
         log.write_bytes(whole[:start] + b"\0" + whole[start + 1 :])
         if "the tensor at byte" in (said := camwarp("warp", log, "--tensors", "--out", out).stderr):

@@ -270,8 +270,7 @@ TEST(CalibrationFile, Utf16IsReadOrNamed) {
   for (const Sample& sample : all_samples()) {
     std::string utf16 = "\xFF\xFE";
     for (const char letter : sample.text) utf16 += {letter, '\0'};
-    if (sample.name.ends_with(".pto") || sample.text == kKittiRaw || sample.text == kRosIni || sample.text == kColmap ||
-        sample.text == kOrbSlam) {
+    if (sample.name.ends_with(".pto") || sample.text == kKittiRaw || sample.text == kRosIni || sample.text == kColmap) {
       EXPECT_THAT(refusal(utf16), HasSubstr("UTF-16")) << sample.name;
     } else {
       EXPECT_TRUE(same(read(utf16, sample.camera), read(sample.text, sample.camera))) << sample.name;

@@ -233,7 +233,7 @@ def _find_colours(ours: Pictures, theirs: Pictures) -> tuple[list[Finding], Pict
         undone = ours * gains[:, None, None] + offsets[:, None, None]
     grey_gains = mix[:-1].sum(axis=0) if is_mixed else gains
     findings: list[Finding] = []
-    if range_name := _range_of(grey_gains, a.mean(axis=0), b.mean(axis=0), a.std()):
+    if range_name := _range_of(grey_gains, a, b):
         findings.append(("range", f"theirs reads the camera's values as {range_name} range; set its `color.range`"))
     elif not is_mixed or np.abs(grey_gains - 1).max() > 0.05:
         gain_text, offset_text = (", ".join(f"{value:.4g}" for value in each.round(6)) for each in (gains, offsets))
@@ -244,9 +244,10 @@ def _find_colours(ours: Pictures, theirs: Pictures) -> tuple[list[Finding], Pict
     return (findings, undone) if findings else ([], ours)
 
 
-def _range_of(gains: Array, our_means: Array, their_means: Array, spread: float) -> str:
-    """Limited and full range differ by a known gain, about mid-grey."""
+def _range_of(gains: Array, ours: Array, theirs: Array) -> str:
+    """Limited and full range differ by a known gain about mid-grey, alike in all channels. Clipping lessens it."""
+    is_about_grey = np.abs(theirs.mean() - ours.mean()) < 4 * ours.std() and np.ptp(gains) < 0.018 * gains.mean()
     for name, gain in ("full", LIMITED_RANGE), ("limited", 1 / LIMITED_RANGE):
-        if np.abs(gains / gain - 1).max() < 0.04 and np.abs(their_means - our_means).max() < 4 * spread:
+        if is_about_grey and np.abs(gains / gain - 1).max() < 0.045:
             return name
     return ""

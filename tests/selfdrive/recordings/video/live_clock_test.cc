@@ -55,7 +55,7 @@ TEST(StreamClock, SkipsWhatQueuedUpInAStall) {
 
 TEST(StreamClock, SkipsWhatTheServerHadInStore) {
   const auto times_ms = stream_times_ms(100, [](int64_t i) { return std::max(i * kPeriodMs, 3000 + i); }, 3000);
-  EXPECT_EQ(times_ms.begin()->first, 62);
+  EXPECT_EQ(times_ms.begin()->first, 63);
   for (const auto& [frame, time_ms] : times_ms) EXPECT_NEAR(time_ms, frame * kPeriodMs, 1);
 }
 
