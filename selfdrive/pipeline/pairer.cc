@@ -65,8 +65,7 @@ bool Pairer::take(int64_t now_ns, bool flush, std::span<const FrameLayout> plann
     if (heads.count == 0) return false;
     Lane& oldest = lanes_[heads.lane[0]];
     const Pace pace = oldest.front().pace;
-    if (!flush &&
-        (pace == Pace::kLive ? must_wait_live(oldest.front(), now_ns) : must_wait_for_promise(oldest))) {
+    if (!flush && (pace == Pace::kLive ? must_wait_live(oldest.front(), now_ns) : must_wait_for_promise(oldest))) {
       return false;
     }
 
@@ -164,8 +163,10 @@ bool Pairer::must_wait_for_promise(const Lane& oldest) const {
   for (const Lane& lane : lanes_) {
     if (lane.count == kDepth) enough_ns = std::min(enough_ns, lane.back().capture_ns());
   }
-  return std::ranges::any_of(
-      lanes_, [&](const Lane& lane) { return lane.count == 0 && !lane.ended && (lane.promise.nothing_before_ns < enough_ns || lane.promise.publish_ns < oldest.restarted_ns); });
+  return std::ranges::any_of(lanes_, [&](const Lane& lane) {
+    return lane.count == 0 && !lane.ended &&
+           (lane.promise.nothing_before_ns < enough_ns || lane.promise.publish_ns < oldest.restarted_ns);
+  });
 }
 
 // How many of the heads go with the oldest, itself included.

@@ -92,7 +92,7 @@ class Pairer {
     int count = 0;
     int64_t due_ns = kLongAgo;  // When its next frame should arrive.
     int64_t last_arrival_ns = kLongAgo;
-    int64_t next_capture_ns = 0;  // As expected.
+    int64_t next_capture_ns = 0;      // As expected.
     int64_t restarted_ns = kLongAgo;  // When the first frame since was published.
     FramePromise promise = {kLongAgo};
     bool ended = false;

@@ -83,7 +83,7 @@ Frame in_colors(const Frame& frame, ColorSpace from, ColorSpace to) {
 bool Recolorer::apply(Frame& frame, const Rig& rig, int source) {
   const ColorSpace wanted = rig.cameras[rig.sources[source].cameras.front()].color;
   const ColorSpace stated = {frame.layout.color_matrix.value_or(wanted.matrix),
-                       frame.layout.color_range.value_or(wanted.range)};
+                             frame.layout.color_range.value_or(wanted.range)};
   frame.layout.color_matrix.reset();
   frame.layout.color_range.reset();
   // Grey and RGB are sampled as they are, whatever the rig's colours.

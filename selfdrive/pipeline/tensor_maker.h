@@ -50,7 +50,7 @@ class TensorMaker {
     std::vector<int> parts;  // Indices into `pictures_`.
     std::vector<int> cameras;
     std::vector<int> offsets;  // Of the entries that its metadata names.
-    TensorInfo spares;  // Entries of its metadata that are out of use.
+    TensorInfo spares;         // Entries of its metadata that are out of use.
     std::span<uint8_t> bytes;  // Empty if nobody wants it this time.
 
     std::span<uint8_t> part(size_t index) const {

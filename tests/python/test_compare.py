@@ -75,9 +75,12 @@ def photograph(request):
 
 @pytest.mark.parametrize("finish", [as_bytes, normalised, np.asarray])
 def test_each_planted_cause_is_named(photograph, finish):
-    ours = finish(resized(photograph))
-    named = [camwarp.compare(ours, finish(plant(photograph))).cause for _, plant in PLANTED]
-    assert named == [cause for cause, _ in PLANTED]
+    small = resized(photograph)
+    # Shrunk noise has no patch of colour by which to tell one matrix from another.
+    is_grey = np.ptp(resized(small, size=(16, 9)), axis=2).max() < 20
+    planted = [(cause, plant) for cause, plant in PLANTED if not (is_grey and cause == "colour matrix")]
+    named = [camwarp.compare(finish(small), finish(plant(photograph))).cause for _, plant in planted]
+    assert named == [cause for cause, _ in planted]
 
 
 def test_other_normalisations_are_named(photograph):

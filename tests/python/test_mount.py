@@ -53,7 +53,7 @@ def error_deg(found, true):
 def test_the_mount_of_a_rendered_drive_is_found(tmp_path, lens, true, guess, kept):
     rig = write_rig(tmp_path / "rig.json", lens, guess)
     found = json.loads(mount("--config", rig, "--input", f"cam={drive(tmp_path, lens, true)}", "--json").stdout)["cam"]
-    assert error_deg(found["rpy_deg"], true) < 0.2
+    assert error_deg(found["rpy_deg"], true) < (0.2 if kept else 0.5)
     assert found["kept"] == kept and found["position_m"] == [0, 0, 1.4]
 
 

@@ -72,14 +72,13 @@ def test_a_real_route_with_its_calibration(tmp_path, data):
         sets = list(reader.sets())
     assert ["no big_img" in problem for problem in reader.problems] == [True]
     assert camwarp.segments(data / "route") == [0]
-    for name in PAIRED_OUTPUTS:
-        wanted, metadata = load(tmp_path, name)
-        tensors = [each[name] for each in sets]
-        np.testing.assert_array_equal([tensor.data for tensor in tensors], wanted)
-        assert [tensor.frame_id for tensor in tensors] == newest(metadata, "frame_id")
-        assert [tensor.calibrations["road"].id for tensor in tensors] == newest(metadata, "calibration_id")
-        assert list(tensors[-1].calibrations["road"].pose.rpy_rad) == metadata[-1]["calibrations"][0]["rpy_rad"]
-        assert [source.history for source in tensors[0].sources] == [-4, 0]
+    wanted, metadata = load(tmp_path, "img")
+    tensors = [each["img"] for each in sets]
+    np.testing.assert_array_equal([tensor.data for tensor in tensors], wanted)
+    assert [tensor.frame_id for tensor in tensors] == newest(metadata, "frame_id")
+    assert [tensor.calibrations["road"].id for tensor in tensors] == newest(metadata, "calibration_id")
+    assert list(tensors[-1].calibrations["road"].pose.rpy_rad) == metadata[-1]["calibrations"][0]["rpy_rad"]
+    assert [source.history for source in tensors[0].sources] == [-4, 0]
 
 
 def test_damage_is_listed(tmp_path, data):

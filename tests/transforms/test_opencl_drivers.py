@@ -80,8 +80,8 @@ def test_rusticl_gives_the_same_bytes(tmp_path):
 @pytest.mark.skipif(not shutil.which("oclgrind"), reason="Oclgrind is not installed; Debian 13 has none")
 def test_kernels_run_clean_under_oclgrind(tmp_path):
     log = tmp_path / "oclgrind.log"
-    # Oclgrind cannot interpret the optimiser's integers of odd widths, nor what inlining makes of `restrict`.
-    options = "-cl-opt-disable -Drestrict="
+    # Oclgrind cannot interpret the optimiser's integers of odd widths, nor what inlining leaves behind.
+    options = "-cl-opt-disable -DINLINE=static"
     oclgrind = ["oclgrind", "--data-races", "--check-api", "--build-options", options, "--log", log]
     run_tests("OpenClFrames.*:Fast/*opencl", *oclgrind)
     assert log.read_text() == ""

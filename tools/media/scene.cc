@@ -55,13 +55,14 @@ float from_nearest(float position, float period) { return position - period * st
 Color ground_color(float x, float y, float blur_x, float blur_y) {
   const float side = std::abs(y), blur = std::max(blur_x, blur_y);
   const float grain = blur < 0.25F ? noise(x * 4, y * 4) * (1 - 4 * blur) : 0;
-  const float patches = blur < 1 ? noise(x * 1.1F + 40, y * 1.7F) * (1 - blur) : 0;
+  // Stains and tufts, which give the ground corners to follow.
+  const float stain = blur < 1 ? std::clamp(9 * noise(x * 2.1F + 40, y * 3.3F) - 2, 0.0F, 1.0F) * (1 - blur) : 0;
   const float paved = stripe(y, 3 * kLaneM + 2, blur_y);
-  Color color = Color{84, 86, 92} *
-                (1 + 0.16F * grain + 0.3F * patches - 0.07F * stripe(std::abs(from_nearest(y, kLaneM)) - 0.8F, 0.5F, blur_y + 0.4F));
+  Color color = Color{84, 86, 92} * (1 + 0.1F * grain - 0.25F * stain -
+                                     0.07F * stripe(std::abs(from_nearest(y, kLaneM)) - 0.8F, 0.5F, blur_y + 0.4F));
   if (paved < 1) {
     const Color grass = mix({78, 122, 56}, {140, 152, 72}, 0.5F + noise(x / 12, y / 5) / (1 + blur / 4));
-    color = mix(grass * (1 + 0.25F * grain + 0.6F * patches), color, paved);
+    color = mix(grass * (1 + 0.25F * grain - 0.4F * stain), color, paved);
   }
   const float dash = blur_x < 6 ? stripe(from_nearest(x - 2, 12), 4, blur_x) : 1.0F / 3;
   color = mix(color, {236, 236, 230}, dash * stripe(side - kLaneM / 2, 0.15F, blur_y));

@@ -13,7 +13,7 @@ INLINE int4 source_pixel(constant Setup* setup, global const uchar* frame, int x
   const int luma = setup->y_gain * (max(pixel.x, setup->y_least) - setup->y_black) + (1 << (RESIZE_RGB_SHIFT - 1));
   const int u = pixel.y - NO_COLOR, v = pixel.z - NO_COLOR;
   const int4 color = (int4)(setup->r_from_v * v, setup->g_from_u * u + setup->g_from_v * v, setup->b_from_u * u, 0);
-  return clamp((luma + color) >> RESIZE_RGB_SHIFT, 0, 255);
+  return TO_BYTES(int4, (luma + color) >> RESIZE_RGB_SHIFT);
 }
 
 INLINE void narrow_pixel(PARAMETERS, uint index) {
@@ -21,7 +21,7 @@ INLINE void narrow_pixel(PARAMETERS, uint index) {
   global const int* entry = (global const int*)table0 + index % setup->resize.kept_width * (1 + taps);
   int4 sum = 1 << (PILLOW_SHIFT - 1);
   for (int tap = 0; tap < taps; ++tap) sum += entry[1 + tap] * source_pixel(setup, frame0, entry[0] + tap, y);
-  scratch[index] = convert_uchar4(clamp(sum >> PILLOW_SHIFT, 0, 255));
+  scratch[index] = convert_uchar4(TO_BYTES(int4, sum >> PILLOW_SHIFT));
 }
 #define HAS_NARROW
 
@@ -31,7 +31,7 @@ INLINE int4 scaled_as_pillow(PARAMETERS, int x, int y) {
   global const uchar4* column = scratch + (entry[0] - setup->resize.first_source_row) * width + x;
   int4 sum = 1 << (PILLOW_SHIFT - 1);
   for (int tap = 0; tap < taps; ++tap) sum += entry[1 + tap] * convert_int4(column[tap * width]);
-  return clamp(sum >> PILLOW_SHIFT, 0, 255);
+  return TO_BYTES(int4, sum >> PILLOW_SHIFT);
 }
 
 INLINE int4 scaled_as_opencv(PARAMETERS, int x, int y) {
@@ -42,7 +42,7 @@ INLINE int4 scaled_as_opencv(PARAMETERS, int x, int y) {
                          across[3] * source_pixel(setup, frame0, across[1], down[row]);
     sum += down[2 + row] * (blended >> 4) >> 16;
   }
-  return clamp(sum >> 2, 0, 255);
+  return TO_BYTES(int4, sum >> 2);
 }
 
 // What pixel (x, y) of the output shows, in the output's colour model.

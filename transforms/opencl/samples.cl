@@ -39,7 +39,9 @@ typedef struct {
   constant Setup *setup, global const uint *table0, global const uint *table1, global const uint *table2, \
       global uchar4 *scratch, uint present, FRAME_PARAMETERS
 #define ARGUMENTS setup, table0, table1, table2, scratch, present, FRAME_ARGUMENTS
+#ifndef INLINE
 #define INLINE static inline __attribute__((always_inline))
+#endif
 
 // A group: its index among all groups, and its first sample.
 typedef struct {
@@ -69,16 +71,18 @@ INLINE Samples samples_of(const int4* lanes) {
   return samples;
 }
 
+// Oclgrind gets a vector's scalar limits wrong.
+#define TO_BYTES(Type, values) clamp(values, (Type)(0), (Type)(255))
+
 // Channel `c` of Y, U and V, for single values and for vectors.
-#define YUV_FROM_RGB(c, r, g, b)                                                                               \
-  clamp((setup->yuv_from_rgb[c][0] * (r) + setup->yuv_from_rgb[c][1] * (g) + setup->yuv_from_rgb[c][2] * (b) + \
-         setup->yuv_from_rgb[c][3]) >>                                                                         \
-            YUV_SHIFT,                                                                                         \
-        0, 255)
+#define YUV_FROM_RGB(Type, c, r, g, b)                                                \
+  TO_BYTES(Type, (setup->yuv_from_rgb[c][0] * (r) + setup->yuv_from_rgb[c][1] * (g) + \
+                  setup->yuv_from_rgb[c][2] * (b) + setup->yuv_from_rgb[c][3]) >>     \
+                     YUV_SHIFT)
 
 INLINE int4 yuv_from_rgb(constant Setup* setup, int4 rgb) {
-  return (int4)(YUV_FROM_RGB(0, rgb.x, rgb.y, rgb.z), YUV_FROM_RGB(1, rgb.x, rgb.y, rgb.z),
-                YUV_FROM_RGB(2, rgb.x, rgb.y, rgb.z), IS_YUV);
+  return (int4)(YUV_FROM_RGB(int, 0, rgb.x, rgb.y, rgb.z), YUV_FROM_RGB(int, 1, rgb.x, rgb.y, rgb.z),
+                YUV_FROM_RGB(int, 2, rgb.x, rgb.y, rgb.z), IS_YUV);
 }
 
 INLINE int sample_at(global const uchar* frame, constant Channel* channel, int x, int y) {

@@ -18,9 +18,9 @@ INLINE Samples sample_yuv(PARAMETERS, Place place, bool chroma) {
   Samples samples = sample_group(ARGUMENTS, place, chroma);
   if (!setup->has_rgb_camera) return samples;
   const int8 red = samples.c0, green = samples.c1, blue = samples.c2;
-  samples.c0 = samples.is_rgb ? YUV_FROM_RGB(0, red, green, blue) : red;
-  samples.c1 = samples.is_rgb ? YUV_FROM_RGB(1, red, green, blue) : green;
-  samples.c2 = samples.is_rgb ? YUV_FROM_RGB(2, red, green, blue) : blue;
+  samples.c0 = samples.is_rgb ? YUV_FROM_RGB(int8, 0, red, green, blue) : red;
+  samples.c1 = samples.is_rgb ? YUV_FROM_RGB(int8, 1, red, green, blue) : green;
+  samples.c2 = samples.is_rgb ? YUV_FROM_RGB(int8, 2, red, green, blue) : blue;
   return samples;
 }
 
@@ -104,9 +104,9 @@ INLINE Samples sample_rgb(PARAMETERS, Place at) {
   const int8 luma = setup->y_gain * (samples.c0 - setup->y_black) + (1 << (RGB_SHIFT - 1));
   const int8 red = luma + setup->r_from_v * v, blue = luma + setup->b_from_u * u;
   const int8 green = luma + setup->g_from_u * u + setup->g_from_v * v;
-  samples.c0 = samples.is_rgb ? samples.c0 : clamp(red >> RGB_SHIFT, 0, 255);
-  samples.c1 = samples.is_rgb ? samples.c1 : clamp(green >> RGB_SHIFT, 0, 255);
-  samples.c2 = samples.is_rgb ? samples.c2 : clamp(blue >> RGB_SHIFT, 0, 255);
+  samples.c0 = samples.is_rgb ? samples.c0 : TO_BYTES(int8, red >> RGB_SHIFT);
+  samples.c1 = samples.is_rgb ? samples.c1 : TO_BYTES(int8, green >> RGB_SHIFT);
+  samples.c2 = samples.is_rgb ? samples.c2 : TO_BYTES(int8, blue >> RGB_SHIFT);
   return samples;
 }
 

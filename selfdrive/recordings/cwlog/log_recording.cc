@@ -206,6 +206,7 @@ class LogRecording final : public Recording {
       const auto announced = announced_.extract(name);
       if (const FrameUse* use = log_.use_of(name, frame.info)) {
         waiting.calibrations.push_back(use->calibration);
+        std::ranges::copy(use->of_missing, std::back_inserter(waiting.calibrations));
       } else if (announced) {
         waiting.calibrations.push_back(announced.mapped());
       }

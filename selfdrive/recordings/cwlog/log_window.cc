@@ -1,5 +1,7 @@
 #include "selfdrive/recordings/cwlog/log_window.h"
 
+#include <algorithm>
+
 #include "common/error.h"
 
 namespace camwarp {
@@ -55,8 +57,12 @@ void LogWindow::note(const TensorInfo& tensor) {
     calibrations_.add({calibration.camera, calibration.id}, {calibration}).used = true;
     for (const TensorSource& source : tensor.sources) {
       if (source.history == 0 && source.camera == calibration.camera) {
-        for (const bool from_bus : {true, false})
-          used_for_frame_.add(key_of(source.camera, source, from_bus), {tensor.run_id, calibration});
+        for (const bool from_bus : {true, false}) {
+          FrameUse& use = used_for_frame_.add(key_of(source.camera, source, from_bus), {tensor.run_id, calibration});
+          std::ranges::copy_if(tensor.calibrations, std::back_inserter(use.of_missing), [&](const Calibration& other) {
+            return std::ranges::count(tensor.missing_cameras, other.camera) > std::ranges::count(use.of_missing, other);
+          });
+        }
       }
     }
   }

@@ -41,6 +41,7 @@ class RecentMap {
 struct FrameUse {
   uint64_t run_id = 0;
   Calibration calibration;
+  std::vector<Calibration> of_missing;  // The poses of partners without a frame still place seams and fill matrices.
 };
 
 // A log's records in order, with what lies some way before and after each. The recorder reads its streams one by one,

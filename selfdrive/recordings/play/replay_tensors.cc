@@ -47,7 +47,8 @@ class TensorPlayer {
 
   Output& output_for(const TensorInfo& info) {
     if (const auto found = outputs_.find(info.output); found != outputs_.end()) return found->second;
-    return outputs_.emplace(info.output, Output{info.byte_count(), {bus_, info.output, info.byte_count()}}).first->second;
+    return outputs_.emplace(info.output, Output{info.byte_count(), {bus_, info.output, info.byte_count()}})
+        .first->second;
   }
 
   void announce(const RecordedTensors& tensors) {

@@ -291,7 +291,10 @@ class RouteRecording final : public Recording {
         ++track.unindexed;
       } else if (entry->capture_ns >= skip_before_ns_) {
         const bool warm_up = segment_ < start_segment_ || (segment_ == start_segment_ && entry->capture_ns < start_ns_);
-        frame->info = {.frame_id = entry->frame_id, .capture_ns = entry->capture_ns, .end_ns = entry->end_ns, .stream_id = kOnlyStream};
+        frame->info = {.frame_id = entry->frame_id,
+                       .capture_ns = entry->capture_ns,
+                       .end_ns = entry->end_ns,
+                       .stream_id = kOnlyStream};
         track.head = RecordedFrame{track.source, entry->capture_ns, warm_up, std::move(*frame)};
       }
     }

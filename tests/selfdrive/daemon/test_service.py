@@ -154,6 +154,8 @@ def test_log_lines_have_a_priority_only_where_standard_error_is_the_journal(tmp_
     with (tmp_path / "log").open("w") as log:
         journal = os.stat(log.name if is_journal else tmp_path)
         env = {**os.environ, "JOURNAL_STREAM": f"{journal.st_dev}:{journal.st_ino}"}
-        subprocess.run([BIN / "camwarp", "listen", "--bus", bus, "--output", "img", "--timeout", "0.1"], stderr=log, env=env)
+        subprocess.run(
+            [BIN / "camwarp", "listen", "--bus", bus, "--output", "img", "--timeout", "0.1"], stderr=log, env=env
+        )
     text = (tmp_path / "log").read_text()
     assert "waiting for img" in text and text.startswith("<6>") == is_journal

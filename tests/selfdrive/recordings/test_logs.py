@@ -52,7 +52,10 @@ def calibrations_by_frame(metadata):
 def newest_pictures(folder, name, channels):
     """By the frames that each is made of."""
     tensors, metadata = load(folder, name)
-    frames = [tuple((s["camera"], s["frame_id"], s["capture_ns"]) for s in line["sources"] if s["history"] == 0) for line in metadata]
+    frames = [
+        tuple((s["camera"], s["frame_id"], s["capture_ns"]) for s in line["sources"] if s["history"] == 0)
+        for line in metadata
+    ]
     return {key: tensor[-channels:].tobytes() for key, tensor in zip(frames, tensors, strict=True)}
 
 
@@ -112,7 +115,7 @@ def test_a_log_verifies_across_a_reload_a_restarted_camera_and_a_missing_one(tmp
     replay.wait()
     camwarp("calibrate", "--bus", bus, "--camera", "wide", "--rpy-deg", "0,0,20")
     spawn("camwarp", "replay", "--config", rig, "--bus", bus, *paired_inputs(tmp_path)[:2], "--loop", "--speed", 5)
-    wait_until(lambda: info(log)["outputs"][1]["restarts"] > 0, "tensors from the restarted camera")
+    wait_until(lambda: info(log)["cameras"][0]["restarts"] > 0, "frames from the restarted camera")
     wait_for_more(log)
     recorder.terminate()
     assert recorder.wait(30) == 0

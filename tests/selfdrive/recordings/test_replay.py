@@ -91,7 +91,10 @@ def test_a_v4l2_camera_plays_at_the_rate_asked_for(tmp_path, spawn, bus):
     np.testing.assert_array_equal(tensors[:, 48:], np.tile([100, 200], (20, 24, 32)))
     assert newest(metadata, "capture_ns") == pytest.approx([index * 20_000_000 for index in range(20)], abs=1e5)
     copying_rig(tmp_path, size=(32, 32))
-    assert "is 32x32 but /dev/zero is 64x48" in camwarp("replay", *args, "--bus", bus, status=2, env=camera).stderr
+    assert (
+        "cannot give 32x32 at 50 Hz. YUYV comes in 64x48"
+        in camwarp("replay", *args, "--bus", bus, status=2, env=camera).stderr
+    )
 
 
 def test_a_silent_pipe_holds_up_no_other_camera(tmp_path, spawn, bus):

@@ -79,7 +79,7 @@ class MountFinder:
 
     def __init__(self, camera: str, rpy_deg: list[float], position_m: list[float]) -> None:
         self._camera, self._rpy_deg, self._position_m = camera, np.array(rpy_deg), position_m
-        self._rough_up = vehicle_from_body(self._rpy_deg)[2]
+        self.rough_up = vehicle_from_body(self._rpy_deg)[2]
         self._steps: list[Step] = []
         self._travels: deque[Array] = deque(maxlen=MOST_STRETCHES)
         self._ups: deque[Array] = deque(maxlen=MOST_STRETCHES)
@@ -91,7 +91,7 @@ class MountFinder:
 
     def add(self, step: Step) -> None:
         self._moving_s += step.duration_s
-        if abs(math.degrees(step.turn_rad @ self._rough_up)) > STRAIGHT_DEG_PER_S * step.duration_s:
+        if abs(math.degrees(step.turn_rad @ self.rough_up)) > STRAIGHT_DEG_PER_S * step.duration_s:
             return
         self._steps.append(step)
         if sum(each.duration_s for each in self._steps) < STRETCH_S - 1e-6:
@@ -99,7 +99,7 @@ class MountFinder:
         steps, self._steps = self._steps, []
         travel = middle(np.array([each.travel for each in steps]))
         self._travels.append(travel)
-        if faces_sideways(travel) and (up := ground_normal(steps, travel, self._rough_up)) is not None:
+        if faces_sideways(travel) and (up := ground_normal(steps, travel, self.rough_up)) is not None:
             self._ups.append(up)
 
     def mount(self) -> Mount:

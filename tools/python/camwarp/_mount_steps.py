@@ -20,7 +20,8 @@ CELL_PX = 20  # Each gives at most one corner, so that no single object outvotes
 NOISE_PX = 0.15  # Of a good track.
 MOVING_PX = 0.7
 FEWEST_MOVING = 20
-LEAST_MOVING_SHARE = 0.25  # Less than this is traffic in front of a camera that stands.
+# Of all points, or of those on the ground's side, since the sky stands still. Less is traffic before a parked camera.
+LEAST_MOVING_SHARE = 0.4
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,8 @@ def cross(a: Array, b: Array) -> Array:
 class Tracker:
     """Takes one camera's grey pictures in order."""
 
-    def __init__(self, size: tuple[int, int], rays_of: Callable[[Array], Array]) -> None:
+    def __init__(self, size: tuple[int, int], rays_of: Callable[[Array], Array], rough_up: Array) -> None:
+        self._rough_up = rough_up
         shrink = max(1, max(size) / LONGEST_SIDE_PX)
         self._size = max(1, round(size[0] / shrink)), max(1, round(size[1] / shrink))
         scale = np.divide(size, self._size)
@@ -71,7 +73,7 @@ class Tracker:
         if np.count_nonzero(np.linalg.norm(end - start, axis=1)[seen] > MOVING_PX) < FEWEST_MOVING:
             return None
         pixel_rad = np.linalg.norm(beside - before, axis=1)
-        return fit_step(before[seen], after[seen], pixel_rad[seen], time_s - last[0], self._random)
+        return fit_step(before[seen], after[seen], pixel_rad[seen], time_s - last[0], self._rough_up, self._random)
 
 
 def corners(picture: Array) -> Array:
@@ -106,7 +108,7 @@ def track(first: Array, second: Array) -> tuple[Array, Array]:
 
 
 def fit_step(
-    before: Array, after: Array, pixel_rad: Array, duration_s: float, random: np.random.Generator
+    before: Array, after: Array, pixel_rad: Array, duration_s: float, rough_up: Array, random: np.random.Generator
 ) -> Step | None:
     """Once the turn is taken out, a point at rest moves in the plane of its ray and the direction of travel.
 
@@ -134,7 +136,9 @@ def fit_step(
     fits = np.abs(miss_px) < 3 * NOISE_PX
     sign = 1 if np.sum(np.sign(away_px[fits & (np.abs(away_px) > MOVING_PX)])) >= 0 else -1
     moving = fits & (sign * away_px > MOVING_PX) & (np.linalg.norm(flow, axis=1) > MOVING_PX * pixel_rad)
-    if np.count_nonzero(moving) < max(FEWEST_MOVING, LEAST_MOVING_SHARE * len(rays)):
+    is_low = rays @ (rough_up - travel * (travel @ rough_up)) < 0
+    share = max(moving.mean(), np.count_nonzero(moving & is_low) / max(np.count_nonzero(is_low), FEWEST_MOVING))
+    if np.count_nonzero(moving) < FEWEST_MOVING or share < LEAST_MOVING_SHARE:
         return None
     return Step(duration_s, sign * travel, turn, rays[moving], (sign * away_px * pixel_rad / spread)[moving])
 

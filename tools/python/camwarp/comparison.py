@@ -236,7 +236,9 @@ def _find_colours(ours: Pictures, theirs: Pictures) -> tuple[list[Finding], Pict
     if range_name := _range_of(grey_gains, a, b):
         findings.append(("range", f"theirs reads the camera's values as {range_name} range; set its `color.range`"))
     elif not is_mixed or np.abs(grey_gains - 1).max() > 0.05:
-        gain_text, offset_text = (", ".join(f"{value:.4g}" for value in each.round(6)) for each in (gains, offsets))
+        gain_text, offset_text = (
+            ", ".join(f"{value:.4g}" for value in each.round(6) + 0.0) for each in (gains, offsets)
+        )
         text = f"theirs spans another range of values: it is ours times ({gain_text}) plus ({offset_text})"
         findings.append(("normalisation", f"{text}; see `normalize`"))
     if is_mixed and np.abs(mix[:-1] / grey_gains - np.eye(3)).max() > 0.03:

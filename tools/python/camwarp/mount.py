@@ -37,9 +37,9 @@ class Watcher:
         self._rays = _native.CameraRays(rig._rig, name)
         self._camera = rig.cameras[name]
         self._source_size = rig.sources[self._camera.source].size
-        self._tracker = Tracker(self._camera.size, self._rays_of)
         self.source = self._camera.source
         self.finder = MountFinder(name, self._rays.rpy_deg(), self._rays.position_m())
+        self._tracker = Tracker(self._camera.size, self._rays_of, self.finder.rough_up)
 
     def _rays_of(self, pixels: Array) -> Array:
         return self._rays.of(np.asarray(pixels, float)).reshape(-1, 3)
