@@ -28,6 +28,8 @@ python=   the interpreter to build the package in build/python/ for
 )
 
 variant = variants.by_name(ARGUMENTS.get("variant", "release"))
+if sys.maxsize < 2**32:
+    sys.exit("camwarp needs a 64-bit system, x86-64 or aarch64. On a Raspberry Pi, install the 64-bit OS.")
 build = ARGUMENTS.get("build", "build")
 out = build if variant.name == "release" else f"{build}/{variant.name}"
 SetOption("num_jobs", os.cpu_count())

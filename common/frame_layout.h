@@ -9,6 +9,8 @@
 
 namespace [[gnu::visibility("default")]] camwarp {
 
+static_assert(sizeof(size_t) == 8, "camwarp needs a 64-bit build");
+
 inline constexpr int kMaxSidePx = 16384;
 inline constexpr size_t kMaxFrameBytes = size_t{1} << 30;
 inline constexpr int kMaxCameras = 32;

@@ -18,6 +18,7 @@ from typing import Any
 import cv2
 import cykooz_resizer as fir
 import numpy as np
+import PIL
 from numpy.typing import NDArray
 from PIL import Image
 
@@ -225,7 +226,7 @@ def main() -> None:
     if options.all:
         subprocess.run([CPP_BENCH], check=True)
     cv2.setNumThreads(0)
-    print(f"\nFrom Python, with cv2 {cv2.__version__} and Pillow {Image.__version__}")
+    print(f"\nFrom Python, with cv2 {cv2.__version__} and Pillow {PIL.__version__}")
     print(f"CPU time, medians of {options.rounds} rounds")
     time_driving(options.rounds)
     time_resizes(options.rounds)

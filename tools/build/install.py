@@ -74,8 +74,8 @@ def install(build_dir: Path, built: list[Path], prefix: str, destdir: str) -> No
     for folder, patterns in DATA.items():
         for source in matching(patterns):
             put(source.read_bytes(), root / folder / source.name)
-    for target, template in TEMPLATES.items():
-        put(fill_in(template, PREFIX=prefix, VERSION=VERSION), root / target)
+    for place, template in TEMPLATES.items():
+        put(fill_in(template, PREFIX=prefix, VERSION=VERSION), root / place)
 
 
 def make_debs(build_dir: Path, built: list[Path], folder: Path) -> None:

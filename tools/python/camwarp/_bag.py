@@ -8,7 +8,8 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from rosbags import rosbag1, rosbag2
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from camwarp._bag_salvage import BAD_BYTES, Item, Message, Topic, is_ros1, ros1_index, salvage, zstd
 from camwarp._checks import PathLike

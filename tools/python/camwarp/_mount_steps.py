@@ -55,7 +55,7 @@ class Tracker:
         shrink = max(1, max(size) / LONGEST_SIDE_PX)
         self._size = max(1, round(size[0] / shrink)), max(1, round(size[1] / shrink))
         scale = np.divide(size, self._size)
-        self._rays_of = lambda pixels: rays_of((pixels + 0.5) * scale - 0.5)
+        self._rays_of: Callable[[Array], Array] = lambda pixels: rays_of((pixels + 0.5) * scale - 0.5)
         self._last: tuple[float, Array] | None = None
         self._random = np.random.default_rng(0)
 
@@ -81,8 +81,8 @@ def corners(picture: Array) -> Array:
     least_strength = 1e-4
     strength = cv2.cornerMinEigenVal(picture, 5)
     rows, columns = (side // CELL_PX for side in picture.shape)
-    cells = strength[: rows * CELL_PX, : columns * CELL_PX].reshape(rows, CELL_PX, columns, CELL_PX)
-    cells = cells.swapaxes(1, 2).reshape(rows, columns, CELL_PX**2)
+    blocks = strength[: rows * CELL_PX, : columns * CELL_PX].reshape(rows, CELL_PX, columns, CELL_PX)
+    cells = blocks.swapaxes(1, 2).reshape(rows, columns, CELL_PX**2)
     row, column = np.nonzero(cells.max(axis=2) > least_strength)
     y, x = np.divmod(cells.argmax(axis=2)[row, column], CELL_PX)
     return np.column_stack([column * CELL_PX + x, row * CELL_PX + y]).astype(np.float32)
@@ -137,7 +137,7 @@ def fit_step(
     sign = 1 if np.sum(np.sign(away_px[fits & (np.abs(away_px) > MOVING_PX)])) >= 0 else -1
     moving = fits & (sign * away_px > MOVING_PX) & (np.linalg.norm(flow, axis=1) > MOVING_PX * pixel_rad)
     is_low = rays @ (rough_up - travel * (travel @ rough_up)) < 0
-    share = max(moving.mean(), np.count_nonzero(moving & is_low) / max(np.count_nonzero(is_low), FEWEST_MOVING))
+    share = max(moving.mean(), (moving & is_low).sum() / max(is_low.sum(), FEWEST_MOVING))
     if np.count_nonzero(moving) < FEWEST_MOVING or share < LEAST_MOVING_SHARE:
         return None
     return Step(duration_s, sign * travel, turn, rays[moving], (sign * away_px * pixel_rad / spread)[moving])

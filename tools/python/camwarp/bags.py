@@ -150,7 +150,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def main() -> int:
     given = _parser().parse_args()
-    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"  # type: ignore[assignment]
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     try:
         given.run(given)
     except (InputError, OSError, RuntimeError) as error:
