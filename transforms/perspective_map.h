@@ -10,8 +10,14 @@ namespace camwarp {
 // Rounds by two additions, which vectorise on every CPU. The first keeps 32 bits of the fraction, so that a
 // coordinate that is a tie or a whole number on paper stays one whatever noise the arithmetic left in it.
 struct PositionRounding {
+  // The low 32 bits of the result are the whole number. `Real` is double, or a vector of them.
+  template <typename Real>
+  [[gnu::always_inline]] Real rounded(Real steps) const {
+    return (steps + to_fraction) + to_integer;
+  }
+
   [[gnu::always_inline]] int32_t position32(double steps) const {
-    const auto low_bits = static_cast<uint32_t>(__builtin_bit_cast(uint64_t, (steps + to_fraction) + to_integer));
+    const auto low_bits = static_cast<uint32_t>(__builtin_bit_cast(uint64_t, rounded(steps)));
     return static_cast<int32_t>(low_bits << shift);
   }
 
@@ -28,9 +34,22 @@ struct PerspectiveRow {
     int32_t x32, y32;
   };
 
+  template <typename Real>
+  [[gnu::always_inline]] Real scale_at(Real i) const {
+    return 1 / (start.w + step.w * i);
+  }
+  template <typename Real>
+  [[gnu::always_inline]] Real x_at(Real i, Real scale) const {
+    return (start.x + step.x * i) * scale;
+  }
+  template <typename Real>
+  [[gnu::always_inline]] Real y_at(Real i, Real scale) const {
+    return (start.y + step.y * i) * scale;
+  }
+
   [[gnu::always_inline]] Position position32(int i) const {
-    const double scale = 1 / (start.w + step.w * i);
-    return {rounding.position32((start.x + step.x * i) * scale), rounding.position32((start.y + step.y * i) * scale)};
+    const double at = i, scale = scale_at(at);
+    return {rounding.position32(x_at(at, scale)), rounding.position32(y_at(at, scale))};
   }
 
   Point start, step;

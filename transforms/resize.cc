@@ -49,8 +49,8 @@ PillowWeights::PillowWeights(ResizeFilter filter, int from, int to, int begin, i
   std::vector<double> exact;
   for (int i = 0; i < count; ++i) {
     const double center = (begin + i + 0.5) * scale;
-    const int low = std::max(static_cast<int>(center - reach + 0.5), 0);
-    const int high = std::min(static_cast<int>(center + reach + 0.5), from);
+    const int low = std::max(static_cast<int>(std::trunc(center - reach + 0.5)), 0);
+    const int high = std::min(static_cast<int>(std::trunc(center + reach + 0.5)), from);
     exact.clear();
     double sum = 0;
     for (int j = low; j < high; ++j) {

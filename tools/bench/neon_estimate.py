@@ -7,8 +7,10 @@ import re
 import subprocess
 
 OBJECT = "build/aarch64/obj/transforms/cpu/kernels_neon.o"
-SAMPLES_PER_STEP = 16
-TWO_ROW_LOOP = re.compile(r"sample_run<.*Neon, (\d), (true|false), false>.*>:\n((?:.+\n)+)")
+SAMPLES_PER_ROUND = 32
+LOADINGS = {0: "One window", 1: "Two windows", 4: "A stack of two", 5: "A stack of three", 7: "One wide window"}
+LOADINGS |= {8: "Each sample alone", 9: "Each sample alone"}
+TWO_ROW_LOOP = re.compile(r"sample_batch<.*Neon, (\d+), ([12]), false>.*>:\n((?:.+\n)+)")
 
 
 def output_of(*command: str, text: str = "") -> str:
@@ -16,14 +18,15 @@ def output_of(*command: str, text: str = "") -> str:
 
 
 def loop_of(function: str) -> list[str]:
-    """The instructions from the target of the function's last backward branch up to that branch."""
+    """The instructions of the function's longest loop. Its prefetches are counted once."""
     lines = [(int(address, 16), text) for address, text in re.findall(r"^ *([0-9a-f]+):\t(.+)$", function, re.M)]
-    branches = [(int(m[1], 16), at) for at, text in lines if (m := re.match(r"b\.\w+\s+([0-9a-f]+) ", text))]
-    start, end = [(target, at) for target, at in branches if target < at][-1]
-    return [text for at, text in lines if start <= at < end] + ["b.ne ."]
+    branch = re.compile(r"(?:b|b\.\w+|cbn?z\s+\w+,)\s+([0-9a-f]+) ")
+    loops = [(int(m[1], 16), at) for at, text in lines if (m := branch.match(text)) and int(m[1], 16) < at]
+    start, end = max(loops, key=lambda loop: loop[1] - loop[0])
+    return ["b.ne ." if branch.match(text) else text for at, text in lines if start <= at <= end]
 
 
-def cycles_per_step(loop: list[str]) -> float:
+def cycles_per_round(loop: list[str]) -> float:
     report = output_of("llvm-mca-19", "-mtriple=aarch64", "-mcpu=neoverse-n1", "-iterations=200", text="\n".join(loop))
     return int(report.split("Total Cycles:")[1].split()[0]) / 200
 
@@ -31,14 +34,15 @@ def cycles_per_step(loop: list[str]) -> float:
 def main() -> None:
     output_of("scons", "-Q", "variant=aarch64", OBJECT)
     listing = output_of("aarch64-linux-gnu-objdump", "-dC", "--no-show-raw-insn", OBJECT)
-    print("plane        windows   instructions/sample  cycles/sample")
-    for windows, interleaved, body in sorted(TWO_ROW_LOOP.findall(listing), key=lambda found: found[1::-1]):
-        loop = loop_of(body)
-        plane, samples = (
-            ("interleaved", 2 * SAMPLES_PER_STEP) if interleaved == "true" else ("planar", SAMPLES_PER_STEP)
-        )
-        kind = {"5": "wide", "8": "gathered"}.get(windows, windows)
-        print(f"{plane:<13}{kind:<10}{len(loop) / samples:>19.1f}{cycles_per_step(loop) / samples:>15.1f}")
+    print("| Loop | Instructions a sample | Cycles a sample |\n|---|---|---|")
+    for loading, channels, body in sorted(TWO_ROW_LOOP.findall(listing), key=lambda found: found[1::-1]):
+        if int(loading) not in LOADINGS or (loading, channels) in (("8", "2"), ("9", "1")):
+            continue
+        loop, samples = loop_of(body), SAMPLES_PER_ROUND * int(channels)
+        if sum(text.startswith(("rshrn", "uqrshrn")) for text in loop) * 8 != samples:
+            raise SystemExit(f"the loop of loading {loading} does not make {samples} samples")
+        name = f"{LOADINGS[int(loading)]}, {'Y' if channels == '1' else 'U and V'}"
+        print(f"| {name} | {len(loop) / samples:.1f} | {cycles_per_round(loop) / samples:.1f} |")
 
 
 if __name__ == "__main__":

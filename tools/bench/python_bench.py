@@ -59,11 +59,10 @@ def small_pages(size: int) -> mmap.mmap:
 
 def cold_pairs() -> list[Frames]:
     """Smooth pictures, so that methods which round differently still agree."""
-    memory = small_pages(FRAME_MEMORY_BYTES)
     rows, columns = np.mgrid[: HEIGHT * 3 // 2, :STRIDE]
     picture = (88 + abs((columns // 4 + rows // 3 + 30 * (columns % 2) * (rows >= HEIGHT)) % 160 - 80)).astype(np.uint8)
     count = FRAME_MEMORY_BYTES // picture.size // 2
-    pairs = np.frombuffer(memory, np.uint8, 2 * count * picture.size).reshape(count, 2, *picture.shape)
+    pairs = np.frombuffer(small_pages(2 * count * picture.size), np.uint8).reshape(count, 2, *picture.shape)
     pairs[:] = picture
     return [{"road": road[:, :WIDTH], "wide": wide[:, :WIDTH]} for road, wide in pairs]
 

@@ -28,15 +28,15 @@ struct Avx512 {
     return join([&](int octet) { return _mm_set1_epi8(static_cast<int8_t>(octet * distance & 127)); });
   }
 
-  // For each channel and sample, the left and right tap in `row`.
+  // For each channel and sample, the left and right tap in one row.
   template <int kLoading, int kChannels>
-  static void pick(const BatchArgs& batch, const uint8_t* row, __m512i places, __m512i* channels) {
+  static void pick_pairs(const BatchArgs& batch, bool is_lower, __m512i places, __m512i* channels) {
     constexpr int kWindows = kLoadings[kLoading].windows;
     // Windows are counted through all four octets.
     const auto windows_from = [&](int first) {
       return join<(kWindows == 3 ? 3 : 4)>([&](int i) {
         const uint32_t* offsets = batch.offsets + (first + i) / kWindows * kLoadings[kLoading].offsets;
-        return __m128i(load_window<kLoading>(row, offsets, (first + i) % kWindows));
+        return __m128i(load_window<kLoading>(batch, offsets, (first + i) % kWindows, is_lower));
       });
     };
     const auto for_each_channel = [&](auto permute) {
@@ -46,6 +46,7 @@ struct Avx512 {
       const __m512i all = windows_from(0);
       for_each_channel([&](__m512i picks) { return _mm512_shuffle_epi8(all, picks); });
     } else if constexpr (kLoading == kWide) {
+      const uint8_t* row = batch.frame + is_lower * batch.row_step;
       const auto two_from = [&](int first) {
         return _mm512_maskz_inserti64x4(0xFF, _mm512_castsi256_si512(load<__m256i>(row + batch.offsets[first])),
                                         load<__m256i>(row + batch.offsets[first + 1]), 1);
@@ -65,18 +66,28 @@ struct Avx512 {
     }
   }
 
-  // The arithmetic is explained in kernels_avx2.cc.
+  template <int kChannels>
+  struct Picked {
+    __m512i upper_pairs[kChannels], lower_pairs[kChannels], taps;
+  };
+
   template <int kLoading, int kChannels>
-  static void sample(const BatchArgs& batch) {
+  static Picked<kChannels> pick(const BatchArgs& batch) {
     constexpr int kWindows = kLoadings[kLoading].windows;
     const __m512i taps = _mm512_loadu_si512(batch.taps);
     const __m512i left = _mm512_mullo_epi16(_mm512_and_si512(taps, words(kPlaceMask)), words(0x0101));
     const __m512i starts = octet_starts((kWindows == 3 ? 4 : kWindows) * kWindowBytes);
     const __m512i places = _mm512_add_epi8(left, _mm512_add_epi8(starts, words(batch.step << 8)));
-    __m512i upper_pairs[kChannels], lower_pairs[kChannels];
-    pick<kLoading, kChannels>(batch, batch.frame, places, upper_pairs);
-    pick<kLoading, kChannels>(batch, batch.frame + batch.row_step, places, lower_pairs);
+    Picked<kChannels> picked = {.taps = taps};
+    pick_pairs<kLoading, kChannels>(batch, false, places, picked.upper_pairs);
+    pick_pairs<kLoading, kChannels>(batch, true, places, picked.lower_pairs);
+    return picked;
+  }
 
+  // The arithmetic is explained in kernels_avx2.cc.
+  template <int kChannels>
+  static void finish(const Picked<kChannels>& picked, const BatchArgs& batch) {
+    const auto& [upper_pairs, lower_pairs, taps] = picked;
     const __m512i p = _mm512_and_si512(_mm512_srli_epi16(taps, kPShift), words(kFractionMask));
     const __m512i weights = _mm512_add_epi16(_mm512_mullo_epi16(p, words(510)), words(64));
     const __m512i q_less_16 = _mm512_and_si512(taps, words(kQMask));

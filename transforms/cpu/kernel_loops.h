@@ -20,22 +20,14 @@ using I32x8 = int32_t __attribute__((vector_size(32)));
 using U16x8 = uint16_t __attribute__((vector_size(16)));
 using U8x8 = uint8_t __attribute__((vector_size(8)));
 using U8x16 = uint8_t __attribute__((vector_size(16)));
-
-template <int... kLanes>
-inline I32x8 permuted(I32x8 v) {
-#ifdef __clang__
-  return __builtin_shufflevector(v, v, kLanes...);
-#else
-  return __builtin_shuffle(v, I32x8{kLanes...});
-#endif
-}
+using U64x2 = uint64_t __attribute__((vector_size(16)));
 
 // Combines all lanes into every lane.
 template <typename Combine>
 inline I32x8 across(I32x8 v, Combine combine) {
-  v = combine(v, permuted<4, 5, 6, 7, 0, 1, 2, 3>(v));
-  v = combine(v, permuted<2, 3, 0, 1, 6, 7, 4, 5>(v));
-  return combine(v, permuted<1, 0, 3, 2, 5, 4, 7, 6>(v));
+  v = combine(v, shuffled<4, 5, 6, 7, 0, 1, 2, 3>(v, v));
+  v = combine(v, shuffled<2, 3, 0, 1, 6, 7, 4, 5>(v, v));
+  return combine(v, shuffled<1, 0, 3, 2, 5, 4, 7, 6>(v, v));
 }
 constexpr auto kLesser = [](I32x8 a, I32x8 b) { return a < b ? a : b; };
 constexpr auto kGreater = [](I32x8 a, I32x8 b) { return a > b ? a : b; };
@@ -76,6 +68,12 @@ inline void fit_octets(const PlaneLimits& limits, const int32_t* x32, const int3
       fit.offsets[0] = start[0];
       places = offsets - start;
       loading = reach <= last_in_window ? 0 : kWide;
+    } else if (const I32x8 top = across(y >> 5, kLesser), left = across(x >> 5, kLesser), down = (y >> 5) - top,
+               right = ((x >> 5) - left) * step;
+               !fit.one_row && across((down >= kMaxWindows) | (right > last_in_window), kEither)[0] == 0) {
+      fit.offsets[0] = top[0] * stride + left[0] * step + plane.offset;
+      places = down * kWindowBytes + right;
+      loading = kFirstStack + across(down, kGreater)[0] - 1;
     } else {
       int windows = 0;
       do {
@@ -100,9 +98,12 @@ inline void fit_octets(const PlaneLimits& limits, const int32_t* x32, const int3
 
 // One of the windows of the octet whose offsets these are.
 template <int kLoading>
-inline U8x16 load_window(const uint8_t* row, const uint32_t* offsets, int window) {
+inline U8x16 load_window(const BatchArgs& batch, const uint32_t* offsets, int window, bool is_lower) {
   constexpr int kPieceBytes = kLoadings[kLoading].piece_bytes;
-  if constexpr (kLoading == kWide) {
+  const uint8_t* row = batch.frame + ((is_stack(kLoading) ? window : 0) + is_lower) * batch.row_step;
+  if constexpr (is_stack(kLoading)) {
+    return load<U8x16>(row + offsets[0]);
+  } else if constexpr (kLoading == kWide) {
     return load<U8x16>(row + offsets[0] + window * kWindowBytes);
   } else if constexpr (kPieceBytes == kWindowBytes) {
     return load<U8x16>(row + offsets[window]);
@@ -117,24 +118,35 @@ inline U8x16 load_window(const uint8_t* row, const uint32_t* offsets, int window
   }
 }
 
-// `Target::sample<kLoading, kChannels>(batch)` does the first Target::kOctets octets of `batch`.
+// `Target::pick<kLoading, kChannels>(batch)` gathers the taps of the first Target::kOctets octets of `batch`, and
+// `Target::finish(picked, batch)` blends and stores them. Each step finishes what the last one picked, since a whole
+// step is too long a chain for the processor to overlap it with the next.
 template <typename Target, int kLoading, int kChannels, bool kOneRow>
 [[gnu::flatten, gnu::noinline]] void sample_batch(const BatchArgs& args) {
+  constexpr int kSteps = kBatchAlignment / Target::kOctets;
   BatchArgs batch = args;           // A copy stays in registers; the original might be changed by any byte store.
   if (kOneRow) batch.row_step = 0;  // Knowing this, the compiler drops the second row's loads and shuffles.
-  for (const OctetTaps* end = batch.taps + batch.octets; batch.taps != end;) {
+  if (batch.octets == 0) return;
+  const OctetTaps* last = batch.taps + batch.octets - Target::kOctets;
+  auto picked = Target::template pick<kLoading, kChannels>(batch);
+  const auto step = [&] {
+    batch.taps += Target::kOctets;
+    batch.offsets += Target::kOctets * kLoadings[kLoading].offsets;
+    const auto next = Target::template pick<kLoading, kChannels>(batch);
+    Target::finish(picked, batch);
+    batch.destinations += Target::kOctets;
+    picked = next;
+  };
+  for (;; step()) {
 #pragma GCC unroll 1
     for (size_t i = 0; i < batch.ahead.count; ++i, batch.ahead.position += batch.ahead.pace) {
       prefetch(batch.frame + batch.lines[batch.ahead.position >> Prefetches::kShift]);
     }
 #pragma GCC unroll 1
-    for (int octet = 0; octet < kBatchAlignment; octet += Target::kOctets) {
-      Target::template sample<kLoading, kChannels>(batch);
-      batch.taps += Target::kOctets;
-      batch.destinations += Target::kOctets;
-      batch.offsets += Target::kOctets * kLoadings[kLoading].offsets;
-    }
+    for (int i = 1; i < kSteps; ++i) step();
+    if (batch.taps == last) break;
   }
+  Target::finish(picked, batch);
 }
 
 template <typename Target, int kLoading = 0, int kChannels = 1>
@@ -145,8 +157,10 @@ void sample_any(const BatchArgs& batch, int loading, int channels) {
   if constexpr (kChannels < 3) {
     if (channels != kChannels) return sample_any<Target, kLoading, kChannels + 1>(batch, loading, channels);
   }
-  batch.row_step == 0 ? sample_batch<Target, kLoading, kChannels, true>(batch)
-                      : sample_batch<Target, kLoading, kChannels, false>(batch);
+  if constexpr (!is_stack(kLoading)) {
+    if (batch.row_step == 0) return sample_batch<Target, kLoading, kChannels, true>(batch);
+  }
+  sample_batch<Target, kLoading, kChannels, false>(batch);
 }
 
 inline void mix_octet(const uint8_t* layers, const uint16_t* weights, size_t count, uint8_t* out) {
@@ -159,6 +173,18 @@ inline void mix_octet(const uint8_t* layers, const uint16_t* weights, size_t cou
   std::memcpy(out, &bytes, sizeof(bytes));
 }
 
+inline void untile_blocks(const TiledBlock* blocks, size_t count, const uint8_t* layers, uint8_t* out, size_t pitch) {
+  for (size_t i = 0; i < count; ++i) {
+    const auto [destination, first_layer] = blocks[i];
+    // Each lane is one row of one tile.
+    const auto a = load<U16x8>(layers + first_layer), b = load<U16x8>(layers + first_layer + sizeof(U16x8));
+    const U16x8 even = shuffled<0, 8, 1, 9, 2, 10, 3, 11>(a, b), odd = shuffled<4, 12, 5, 13, 6, 14, 7, 15>(a, b);
+    const U16x8 rows[] = {shuffled<0, 8, 1, 9, 2, 10, 3, 11>(even, odd),
+                          shuffled<4, 12, 5, 13, 6, 14, 7, 15>(even, odd)};
+    for (int row = 0; row < kTileRows; ++row) store(out + destination + row * pitch, U64x2(rows[row / 2])[row % 2]);
+  }
+}
+
 template <typename Target>
 constexpr Kernels kernels_for(const char* name, const StripKernels& strips) {
   return {name,
@@ -166,6 +192,7 @@ constexpr Kernels kernels_for(const char* name, const StripKernels& strips) {
           project_row,
           sample_any<Target>,
           mix_octet,
+          untile_blocks,
           {writers_for<DType::kUint8, uint8_t>(), writers_for<DType::kInt8, uint8_t>(),
            writers_for<DType::kFloat16, uint16_t>(), writers_for<DType::kFloat32, float>()},
           strips};

@@ -21,6 +21,13 @@ inline constexpr int kMaxWindows = 4;
 // Batches are padded to a multiple of the octets in the widest vector.
 inline constexpr int kBatchAlignment = 4;
 
+// Where a row of the output runs across the source's rows, a tile of 2x4 samples needs fewer windows than one of 8x1.
+// Four such octets make a block of 8x4. They are sampled into one place, and then put in order.
+inline constexpr int kTileWidth = 2, kTileRows = 4;
+struct TiledBlock {
+  uint32_t destination, first_layer;
+};
+
 // How an octet's windows are loaded.
 struct Loading {
   int windows;
@@ -28,11 +35,14 @@ struct Loading {
   int piece_bytes;  // How much is loaded from each.
 };
 // First, windows that lie anywhere, by their number less one.
-inline constexpr Loading kLoadings[] = {{1, 1, 16}, {2, 2, 16}, {3, 3, 16}, {4, 4, 16},
-                                        {2, 1, 32}, {1, 8, 2},  {2, 8, 4},  {4, 8, 8}};
+inline constexpr Loading kLoadings[] = {{1, 1, 16}, {2, 2, 16}, {3, 3, 16}, {4, 4, 16}, {2, 1, 16}, {3, 1, 16},
+                                        {4, 1, 16}, {2, 1, 32}, {1, 8, 2},  {2, 8, 4},  {4, 8, 8}};
 inline constexpr int kLoadingCount = sizeof(kLoadings) / sizeof(Loading);
+// Two to four windows in a stack: each begins in the row below the last, and so shares a load with it.
+inline constexpr int kFirstStack = 4;
 // Two windows that lie end to end.
-inline constexpr int kWide = 4;
+inline constexpr int kWide = 7;
+constexpr bool is_stack(int loading) { return loading >= kFirstStack && loading < kWide; }
 // For an octet that fits no four windows: each sample's taps are loaded alone, and put side by side.
 constexpr int gathered_loading(int sample_bytes) {
   int loading = kWide + 1;
@@ -101,7 +111,7 @@ struct PerspectiveArgs {
   PerspectiveRow row;
   const uint8_t* frame;
   uint32_t destination;
-  int samples;                   // A multiple of kOctet.
+  int width, samples;            // The row's own, and that rounded up to whole octets.
   int32_t *offsets, *fractions;  // Room for as many.
 };
 
@@ -134,6 +144,7 @@ struct Kernels {
   void (*sample)(const BatchArgs& batch, int loading, int channels);
   // out[i] = the rounded sum over `count` layers of weights[layer][i] * layers[layer][i], for one octet.
   void (*mix)(const uint8_t* layers, const uint16_t* weights, size_t count, uint8_t* out);
+  void (*untile)(const TiledBlock* blocks, size_t count, const uint8_t* layers, uint8_t* out, size_t pitch);
   RowWriters writers[kDTypeNames.size()];
   const StripKernels& strips;
 };

@@ -26,9 +26,10 @@ struct Avx2 {
   };
 
   template <int kLoading>
-  static __m256i load_windows(const uint8_t* row, const uint32_t* offsets, int window) {
-    const auto first = __m128i(load_window<kLoading>(row, offsets, window));
-    const auto second = __m128i(load_window<kLoading>(row, offsets + kLoadings[kLoading].offsets, window));
+  static __m256i load_windows(const BatchArgs& batch, int window, bool is_lower) {
+    const uint32_t* offsets = batch.offsets;
+    const auto first = __m128i(load_window<kLoading>(batch, offsets, window, is_lower));
+    const auto second = __m128i(load_window<kLoading>(batch, offsets + kLoadings[kLoading].offsets, window, is_lower));
     return _mm256_inserti128_si256(_mm256_castsi128_si256(first), second, 1);
   }
 
@@ -43,14 +44,14 @@ struct Avx2 {
   }
 
   template <int kLoading, int kChannels>
-  static void pick(const BatchArgs& batch, __m256i taps, Pairs* channels) {
+  static void pick_pairs(const BatchArgs& batch, __m256i taps, Pairs* channels) {
     constexpr int kWindows = kLoadings[kLoading].windows;
     const __m256i left = times(_mm256_and_si256(taps, words(kPlaceMask)), 0x0101);
     const __m256i places = _mm256_add_epi8(left, words(batch.step << 8));
 #pragma GCC unroll 4
     for (int window = 0; window < kWindows; ++window) {
-      const __m256i upper = load_windows<kLoading>(batch.frame, batch.offsets, window);
-      const __m256i lower = load_windows<kLoading>(batch.frame + batch.row_step, batch.offsets, window);
+      const __m256i upper = load_windows<kLoading>(batch, window, false);
+      const __m256i lower = load_windows<kLoading>(batch, window, true);
       __m256i picks = places_in<kWindows>(window, places);
       for (int c = 0; c < kChannels; ++c) {
         channels[c].upper |= _mm256_shuffle_epi8(upper, picks);
@@ -71,15 +72,27 @@ struct Avx2 {
     return _mm256_mulhrs_epi16(_mm256_add_epi16(_mm256_avg_epu16(upper, lower), slope), words(512));
   }
 
+  template <int kChannels>
+  struct Picked {
+    Pairs channels[kChannels];
+    __m256i weights, q_less_16;
+  };
+
   template <int kLoading, int kChannels>
-  static void sample(const BatchArgs& batch) {
+  static Picked<kChannels> pick(const BatchArgs& batch) {
     const auto taps = load<__m256i>(batch.taps);
-    Pairs channels[kChannels] = {};
-    pick<kLoading, kChannels>(batch, taps, channels);
+    Picked<kChannels> picked = {};
+    pick_pairs<kLoading, kChannels>(batch, taps, picked.channels);
     // 64 + 510p is the bytes 64 - 2p and 2p.
     const __m256i p = _mm256_and_si256(_mm256_srli_epi16(taps, kPShift), words(kFractionMask));
-    const __m256i weights = _mm256_add_epi16(times(p, 510), words(64));
-    const __m256i q_less_16 = _mm256_and_si256(taps, words(kQMask));
+    picked.weights = _mm256_add_epi16(times(p, 510), words(64));
+    picked.q_less_16 = _mm256_and_si256(taps, words(kQMask));
+    return picked;
+  }
+
+  template <int kChannels>
+  static void finish(const Picked<kChannels>& picked, const BatchArgs& batch) {
+    const auto& [channels, weights, q_less_16] = picked;
     const uint32_t destinations[] = {batch.destinations[0], batch.destinations[1]};
     for (int c = 0; c < kChannels; c += 2) {
       const bool has_next = c + 1 < kChannels;

@@ -9,7 +9,8 @@
 namespace camwarp::cpu {
 namespace {
 
-constexpr int kBandRows = 8;
+// Taller bands make longer batches, but nothing is prefetched for the first band, so there should be many.
+int band_rows_for(Size size) { return size.height >= 512 ? 16 : 8; }
 
 // Neighbouring samples of one camera, or of none, in one of a band's rows.
 struct Span {
@@ -48,7 +49,7 @@ class MapPlan : public CpuPlan {
     const bool first_as_rgb = cameras_[0].as_rgb;
     const bool one_model = std::ranges::all_of(cameras_, [&](const auto& one) { return one.as_rgb == first_as_rgb; });
     for (const TensorGrid grid : grids_of(format_.layout)) {
-      Pass& pass = passes_.emplace_back(Pass{grid, grid == TensorGrid::kPixels ? kBandRows : kBandRows / 2});
+      Pass& pass = passes_.emplace_back(Pass{grid, grid == TensorGrid::kPixels ? band_rows_ : band_rows_ / 2});
       pass.spans = spans_of(own_grid(pass, map), pass.band_rows);
       one_model ? add_part(pass, map, first_as_rgb) : add_both_models(pass, map);
       pass.in_tensor = one_model && pass.parts[0].change == ColorChange::kNone && writer_.holds_plain_rows(grid) &&
@@ -148,7 +149,7 @@ class MapPlan : public CpuPlan {
   }
 
   void run(Frames frames, uint8_t* tensor) override {
-    share((format_.size.height + kBandRows - 1) / kBandRows, tensor, [&](int first, int end, const Workspace& work) {
+    share((format_.size.height + band_rows_ - 1) / band_rows_, tensor, [&](int first, int end, const Workspace& work) {
       for (int band = first; band < end; ++band) {
         for (const Pass& pass : passes_) run_band(pass, band, frames, work);
       }
@@ -228,23 +229,24 @@ class MapPlan : public CpuPlan {
         kernels_.mix(layers.at(c) + mix.first_layer, &grid.weights[mix.first_weight], mix.layers,
                      rows.at(c) + mix.destination);
       }
+      kernels_.untile(grid.tiled.of(band).data(), grid.tiled.of(band).size(), layers.at(c), rows.at(c), rows.pitch);
     }
   }
 
   void sample_batch(const OctetPlan& grid, const Batch& batch, Frames frames, Pixel border, const Rows& out) const {
     const Reader& reader = grid.readers[batch.reader];
     const std::span<const uint8_t> frame = frames[reader.camera].bytes;
-    BatchArgs args{.frame = frame.data(),
-                   .row_step = batch.one_row ? 0 : reader.limits.stride,
-                   .step = static_cast<int>(reader.limits.step),
-                   .gap = reader.gap,
-                   .taps = &grid.taps[batch.first_octet],
-                   .offsets = &grid.offsets[batch.first_offset],
-                   .destinations = &grid.destinations[batch.first_octet],
-                   .octets = batch.octets,
-                   .lines = grid.lines.data(),
-                   .ahead = batch.ahead};
-    for (int i = 0; i < reader.channel_count; ++i) args.out[i] = out.at(reader.channels[i]);
+    const BatchArgs args{.frame = frame.data(),
+                         .row_step = batch.one_row ? 0 : reader.limits.stride,
+                         .step = static_cast<int>(reader.limits.step),
+                         .gap = reader.gap,
+                         .taps = &grid.taps[batch.first_octet],
+                         .offsets = &grid.offsets[batch.first_offset],
+                         .destinations = &grid.destinations[batch.first_octet],
+                         .octets = batch.octets,
+                         .out = {out.at(reader.channels[0]), out.at(reader.channels[1]), out.at(reader.channels[2])},
+                         .lines = grid.lines.data(),
+                         .ahead = batch.ahead};
     if (!frame.empty() && args.step != 0) return kernels_.sample(args, batch.loading, reader.channel_count);
     for (int i = 0; i < reader.channel_count; ++i) {
       for (const uint32_t destination : std::span(args.destinations, args.octets)) {
@@ -255,6 +257,7 @@ class MapPlan : public CpuPlan {
 
   const std::vector<CameraChannels> cameras_;
   const Border border_;
+  const int band_rows_ = band_rows_for(format_.size);
   std::vector<Pass> passes_;
   size_t layer_bytes_ = 0;
   ScratchRows layers_;

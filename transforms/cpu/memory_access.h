@@ -19,6 +19,15 @@ inline void store(void* address, T value) {
   std::memcpy(address, &value, sizeof(T));
 }
 
+template <int... kLanes, typename Vector>
+inline Vector shuffled(Vector a, Vector b) {
+#ifdef __clang__
+  return __builtin_shufflevector(a, b, kLanes...);
+#else
+  return __builtin_shuffle(a, b, Vector{kLanes...});
+#endif
+}
+
 // Into L2, which can wait for several times as many lines from memory as L1 can.
 inline void prefetch(const void* address) { __builtin_prefetch(address, 0, 2); }
 

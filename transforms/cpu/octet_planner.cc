@@ -10,6 +10,10 @@ namespace {
 // Memory answers several streams of lines sooner than one.
 constexpr size_t kPrefetchStreams = 4;
 
+// Measured on AVX2, by loading and for putting a tiled block in order. Only their ratios matter.
+constexpr std::array<int, kLoadingCount> kLoadingCosts = {10, 15, 21, 27, 13, 16, 20, 13, 36, 36, 44};
+constexpr int kUntilingCost = 6;
+
 // Eight reads of one camera on their way to being an octet. A lane that is not used may get any value.
 struct Lanes {
   std::array<int32_t, kOctet> x32{}, y32{};
@@ -55,8 +59,17 @@ class Planner {
     plan_.offsets.reserve(octets * kMaxWindows);
     for (int top = 0; top < grid_.size.height; top += band_rows) {
       next_layer_ = 0;
-      for (int row = 0; row < band_rows && top + row < grid_.size.height; ++row) {
-        add_row(static_cast<size_t>(top + row) * grid_.size.width, static_cast<uint32_t>(row * pitch));
+      const int rows = std::min(band_rows, grid_.size.height - top);
+      for (int row = 0; row < rows; ++row) {
+        const size_t first = static_cast<size_t>(top + row) * grid_.size.width;
+        const auto destination = static_cast<uint32_t>(row * pitch);
+        if (row % kTileRows == 0) {
+          is_tiled_.assign(pitch / kOctet, false);
+          for (int x = 0; row + kTileRows <= rows && x + kOctet <= grid_.size.width; x += kOctet) {
+            is_tiled_[x / kOctet] = try_tiles(first + x, destination + x);
+          }
+        }
+        add_row(first, destination);
       }
       prefetch_in_band_before();
       sort_into_batches();
@@ -64,6 +77,7 @@ class Planner {
       plan_.batches.end_band();
       plan_.patches.end_band();
       plan_.mixes.end_band();
+      plan_.tiled.end_band();
     }
     return std::move(plan_);
   }
@@ -90,9 +104,9 @@ class Planner {
     for (uint32_t x = 0; x < width;) {
       const uint8_t camera = grid_.camera[first + x];
       uint32_t end = x;
-      while (end + kOctet <= width && is_plain(first + end, camera)) end += kOctet;
+      while (end + kOctet <= width && !is_tiled_[end / kOctet] && is_plain(first + end, camera)) end += kOctet;
       if (end == x) {
-        add_uneven_octet(first + x, std::min<uint32_t>(kOctet, width - x), destination + x);
+        if (!is_tiled_[x / kOctet]) add_uneven_octet(first + x, std::min<uint32_t>(kOctet, width - x), destination + x);
         end += kOctet;
       } else if (camera != kNoCamera) {
         add_plain_octets(first + x, (end - x) / kOctet, destination + x);
@@ -109,6 +123,44 @@ class Planner {
   bool is_plain(size_t first, uint8_t camera) const {
     const uint64_t same = camera * (UINT64_MAX / UINT8_MAX);
     return std::memcmp(&grid_.camera[first], &same, kOctet) == 0 && (camera == kNoCamera || !is_blended(first, kOctet));
+  }
+
+  // Adds the block whose top left sample is `first`, if it is cheaper as tiles than as rows.
+  bool try_tiles(size_t first, uint32_t destination) {
+    constexpr int kSamples = kOctet * kTileRows;
+    constexpr int32_t kLeastSlope32 = 32;  // A row that crosses fewer source rows needs few windows anyway.
+    const uint8_t camera = grid_.camera[first];
+    if (camera == kNoCamera || std::abs(int64_t{grid_.y32[first + kOctet - 1]} - grid_.y32[first]) <= kLeastSlope32) {
+      return false;
+    }
+    std::array<int32_t, 2 * kSamples> x32, y32;  // As tiles, and then as rows.
+    for (int row = 0; row < kTileRows; ++row) {
+      const size_t start = first + static_cast<size_t>(row) * grid_.size.width;
+      if (!is_plain(start, camera)) return false;
+      for (int x = 0; x < kOctet; ++x) {
+        const int in_tiles = x / kTileWidth * kOctet + row * kTileWidth + x % kTileWidth;
+        x32[in_tiles] = x32[kSamples + row * kOctet + x] = grid_.x32[start + x];
+        y32[in_tiles] = y32[kSamples + row * kOctet + x] = grid_.y32[start + x];
+      }
+    }
+    const uint32_t first_fit = fit_count_, first_reader = first_reader_[camera], end_reader = first_reader_[camera + 1];
+    int gain = -kUntilingCost;
+    for (uint32_t reader = first_reader; reader < end_reader; ++reader) {
+      const uint32_t fits = fit(reader, x32.data(), y32.data(), 2 * kTileRows);
+      for (uint32_t i = fits; i < fits + kTileRows; ++i) {
+        const OctetFit &tile = fits_[i], &row = fits_[i + kTileRows];
+        if (!tile.fits || !row.fits) return false;
+        gain += kLoadingCosts[row.loading] - kLoadingCosts[tile.loading];
+      }
+    }
+    if (gain <= 0) return false;
+    for (uint32_t reader = first_reader; reader < end_reader; ++reader) {
+      for (uint32_t i = 0; i < kTileRows; ++i) {
+        accept(reader, first_fit + (reader - first_reader) * 2 * kTileRows + i, {next_layer_ + i * kOctet, true});
+      }
+    }
+    plan_.tiled.all.push_back({destination, std::exchange(next_layer_, next_layer_ + kSamples)});
+    return true;
   }
 
   void add_plain_octets(size_t first, uint32_t octets, uint32_t destination) {
@@ -214,7 +266,8 @@ class Planner {
     ReaderLines& lines = lines_[reader];
     const uint32_t row_step = fit.one_row ? 0 : plan_.readers[reader].limits.stride;
     for (const uint32_t upper : std::span(fit.offsets).first(kLoadings[fit.loading].offsets)) {
-      for (const uint32_t offset : {upper, upper + row_step}) {
+      for (uint32_t row = 0; row <= (is_stack(fit.loading) ? kLoadings[fit.loading].windows : 1U); ++row) {
+        const uint32_t offset = upper + row * row_step;
         if (std::exchange(lines.is_listed[offset / kLineBytes], 1) == 0) lines.of_band.push_back(offset);
       }
     }
@@ -238,6 +291,7 @@ class Planner {
           batch.ahead = next;
           next.position += batch.octets / kBatchAlignment * count * next.pace;
         }
+        std::ranges::sort(lines);
         const size_t stream_length = (lines.size() + kPrefetchStreams - 1) / kPrefetchStreams;
         for (size_t start = 0; start < stream_length; ++start) {
           for (size_t i = start; i < lines.size(); i += stream_length) plan_.lines.push_back(lines[i]);
@@ -320,6 +374,7 @@ class Planner {
   uint32_t fit_count_ = 0, pending_count_ = 0;
   std::vector<Cursor> cursors_;  // By kind.
   std::vector<Layer> layers_;
+  std::vector<uint8_t> is_tiled_;  // By octet, in the rows in hand.
   uint32_t next_layer_ = 0;
 };
 

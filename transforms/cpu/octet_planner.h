@@ -33,7 +33,7 @@ struct Reader {
 
 std::vector<Reader> readers_of(const CameraChannels& channels, size_t camera, const GridRead& read, Border border);
 
-// A place in each channel of a band's rows or, for what goes into a mix, of its layers.
+// A place in each channel of a band's rows or, for what goes into a mix or a tiled block, of its layers.
 struct Destination {
   uint32_t offset;
   bool is_layer;
@@ -61,7 +61,7 @@ struct Mix {
 
 struct OctetPlan {
   size_t bytes() const {
-    return bytes_in(batches.all, patches.all, mixes.all, taps, destinations, offsets, weights, lines);
+    return bytes_in(batches.all, patches.all, mixes.all, tiled.all, taps, destinations, offsets, weights, lines);
   }
 
   GridRead read;
@@ -70,6 +70,7 @@ struct OctetPlan {
   ByBand<Batch> batches;
   ByBand<Patch> patches;
   ByBand<Mix> mixes;
+  ByBand<TiledBlock> tiled;
   std::vector<OctetTaps> taps;
   std::vector<uint32_t> destinations;
   std::vector<uint32_t> offsets;

@@ -67,14 +67,16 @@ class PerspectivePlan : public CpuPlan {
   void run_band(const Pass& pass, int top, const uint8_t* frame, const Workspace& work) const {
     const int count = std::min(pass.band_rows, writer_.size_of(pass.grid).height - top);
     const Rows rows = pass.in_tensor ? writer_.rows_in_tensor(pass.grid, work.tensor).from(top) : pass.rows.in(work);
-    for (const Feed& feed : pass.feeds) run_feed(feed, top, count, frame, rows, work);
+    for (const Feed& feed : pass.feeds)
+      run_feed(feed, top, {writer_.size_of(pass.grid).width, count}, frame, rows, work);
     change_color(pass.change, rows, rows.pitch * count);
     for (int row = 0; !pass.in_tensor && row < count; ++row) writer_.write(pass.grid, top + row, rows.from(row), work);
   }
 
-  void run_feed(const Feed& feed, int top, int count, const uint8_t* frame, const Rows& rows,
+  void run_feed(const Feed& feed, int top, Size size, const uint8_t* frame, const Rows& rows,
                 const Workspace& work) const {
     const Reader& reader = feed.reader;
+    const auto [width, count] = size;
     if (reader.limits.step == 0) {
       for (int i = 0; i < reader.channel_count; ++i)
         std::memset(rows.at(reader.channels[i]), kNoColor, rows.pitch * count);
@@ -82,7 +84,7 @@ class PerspectivePlan : public CpuPlan {
     }
     PerspectiveOctets octets = {lists_[0].in(work), lists_[1].in(work), lists_[2].in(work)};
     for (int row = 0; row < count; ++row) {
-      kernels_.project({reader.limits, feed.grid.row(top + row), frame, static_cast<uint32_t>(row * rows.pitch),
+      kernels_.project({reader.limits, feed.grid.row(top + row), frame, static_cast<uint32_t>(row * rows.pitch), width,
                         static_cast<int>(rows.pitch), work.at<int32_t>(samples_[0]), work.at<int32_t>(samples_[1])},
                        octets);
     }

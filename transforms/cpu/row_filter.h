@@ -2,6 +2,7 @@
 
 // Plans and runs a filter that reads source rows as they lie. See row_filter_kernels.h.
 
+#include <algorithm>
 #include <array>
 #include <span>
 #include <vector>
@@ -50,6 +51,9 @@ class RowFilter {
   };
 
   bool try_packing(const Columns& columns, Packing packing);
+  bool try_one_slot(const Columns& columns, int steps);
+  void clear_windows(size_t samples, Packing packing);
+  int last_start() const { return std::max(row_bytes_ - kWindowBytes, 0); }
   void share_weights(const Columns& columns, Packing packing);
   void filter(const TapRows* rows, int rows_ahead, uint8_t* out) const;
 

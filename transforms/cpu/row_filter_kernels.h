@@ -4,7 +4,8 @@
 //
 // A filter with few taps reads its source rows as they lie. Each 16-byte window of a row is shuffled into eight slots
 // of two bytes; every output sample owns 1, 2, 4 or 8 slots, as few as lets its window hold all their taps. If that is
-// not enough for its taps, it takes several steps.
+// not enough for its taps, it takes several steps. A single bilinear read always has one slot, whose bytes may
+// come from the windows of several steps.
 //
 // Windows are listed by round, then by step, then by vector (kRoundVectors), then by half. The two halves of a vector
 // work on samples that lie 16 apart, so that narrowing within each half leaves 32 samples in order.
@@ -17,6 +18,7 @@ namespace camwarp::cpu {
 inline constexpr int kWindowBytes = 16;
 inline constexpr int kWindowSlots = 8;
 inline constexpr int kRoundVectors = 4, kRoundWindows = 2 * kRoundVectors;
+inline constexpr int kMostStepsOfOneSlot = 4;
 // Rows are made this many samples at a time.
 inline constexpr int kFilterBlock = 64;
 // A place for which a shuffle gives 0.

@@ -31,8 +31,16 @@ struct RowFilterLoops : Target {
     Vector weight(int vector) const {
       return load<Vector>(weights + 2 * vector);
     }
+    // Enough windows, evenly spread over the round, to meet each of its cache lines. kSteps is that of one slot a
+    // sample.
+    template <int kSteps = 0>
     void prefetch_row(const uint8_t* row) const {
-      for (size_t half = 0; half < sizeof(Bytes) / kWindowBytes; ++half) prefetch(row + offsets[half]);
+      constexpr int kSpread[] = {0, kSteps == 0 ? 1 : 4, 1, 5, 2, 6, 3, 7};
+      constexpr int kCount = kSteps < 2 ? 2 : kSteps == 2 ? 4 : 8;
+#pragma GCC unroll 8
+      for (int i = 0; i < kCount; ++i) {
+        if (kSpread[i] % 2 == 0 || sizeof(Bytes) > kWindowBytes) prefetch(row + offsets[kSpread[i]]);
+      }
     }
 
     const uint32_t* offsets;
@@ -50,18 +58,21 @@ struct RowFilterLoops : Target {
   }
 
   // Calls `take(vector, values)`. With rows h0 and h1 blended by p, a bilinear read is
-  // (h0 + ((h1 - h0) q >> 5) + 16) >> 5: all in 16 bits.
-  template <typename Take>
+  // (h0 + ((h1 - h0) q >> 5) + 16) >> 5: all in 16 bits. With one slot a sample, its bytes come from kSteps steps.
+  template <int kSteps = 0, typename Take>
   static void bilinear(const Step& step, const TapRows rows, ptrdiff_t ahead, Take take) {
-    step.prefetch_row(rows.first + ahead);
-    if constexpr (kKind == RowFilterKind::kTwoRows) step.prefetch_row(rows.second + ahead);
+    step.template prefetch_row<kSteps>(rows.first + ahead);
+    if constexpr (kKind == RowFilterKind::kTwoRows) step.template prefetch_row<kSteps>(rows.second + ahead);
     const Words factor = Words{} + rows.factors[0];
     for_vectors([&](int v) {
-      const auto across = step.template weight<Bytes>(v);
-      Words value = dot(step.pick(rows.first, v), across);
-      if constexpr (kKind == RowFilterKind::kTwoRows) {
-        value += high_product(value - dot(step.pick(rows.second, v), across), factor);
-      }
+      const auto across = [&](const uint8_t* row) {
+        Bytes pairs = step.pick(row, v);
+#pragma GCC unroll 4
+        for (int n = 1; n < kSteps; ++n) pairs |= step.pick(row, v + n * kRoundVectors);
+        return dot(pairs, step.template weight<Bytes>(v));
+      };
+      Words value = across(rows.first);
+      if constexpr (kKind == RowFilterKind::kTwoRows) value += high_product(value - across(rows.second), factor);
       take(v, Target::rounded_32nd(value));
     });
   }
@@ -131,7 +142,7 @@ struct RowFilterLoops : Target {
     }
   }
 
-  template <int kSlots>
+  template <int kSlots, int kSteps = 1>
   [[gnu::flatten, gnu::noinline]] static void filter_as(const RowFilterArgs& given, uint8_t* __restrict out) {
     constexpr int kShift = kKind == RowFilterKind::kOpenCvLinear ? 2 : kBlendShift;
     constexpr size_t kSamples = kSlots == 1 ? kFilterBlock : kFilterBlock / 2;
@@ -141,7 +152,8 @@ struct RowFilterLoops : Target {
         const size_t window = x * kSlots / kWindowSlots * args.steps + lane / kWindowBytes;
         if constexpr (kSlots == 1) {
           Words values[kRoundVectors];
-          bilinear(step_at(args, window), *args.rows, args.ahead, [&](int v, Words value) { values[v] = value; });
+          bilinear<kSteps>(step_at(args, window), *args.rows, args.ahead,
+                           [&](int v, Words value) { values[v] = value; });
           store(out + x + lane, narrow(values[0], values[1]));
           store(out + x + lane + kSamples / 2, narrow(values[2], values[3]));
         } else {
@@ -157,7 +169,9 @@ struct RowFilterLoops : Target {
   // One slot is for a single bilinear read.
   static void filter(const RowFilterArgs& args, uint8_t* out) {
     if constexpr (kKind == RowFilterKind::kOneRow || kKind == RowFilterKind::kTwoRows) {
-      if (args.slots == 1) return filter_as<1>(args, out);
+      constexpr decltype(&filter) kBySteps[kMostStepsOfOneSlot] = {filter_as<1, 1>, filter_as<1, 2>, filter_as<1, 3>,
+                                                                   filter_as<1, 4>};
+      if (args.slots == 1) return kBySteps[args.steps - 1](args, out);
     }
     (args.slots == 2 ? filter_as<2> : args.slots == 4 ? filter_as<4> : filter_as<8>)(args, out);
   }

@@ -97,6 +97,8 @@ TEST_F(Cameras, ATimeOrAPictureThatStandsStillIsAProblem) {
   EXPECT_EQ(run_s(1).cameras[0].state, "frozen");
   EXPECT_TRUE(next_tensor().info.frozen());
   cameras["a"].is_still = false;
+  EXPECT_FALSE(next_tensor().info.sources.back().frozen);
+  EXPECT_TRUE(next_tensor().info.frozen());  // Its history still shows that picture.
   EXPECT_FALSE(next_tensor().info.frozen());
   EXPECT_TRUE(run_s(1).healthy());
 }

@@ -176,7 +176,9 @@ TEST(Pairing, SixCamerasThatFireInTurnPairByRoundThroughLosses) {
         if (on_missing == "wait") {
           EXPECT_EQ(partial, 0);
         } else {
-          EXPECT_EQ(partial, 23);
+          // Live, a round that lacks the last camera is still waiting for it when the next is whole, and is passed
+          // over.
+          EXPECT_EQ(partial, kind == PipelineBench::kLive ? 19 : 23);
         }
       }
     }

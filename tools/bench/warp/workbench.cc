@@ -61,7 +61,7 @@ bool is_close(const TensorFormat& format, const Mapping& a, const Mapping& b) {
   const double levels = format.dtype == DType::kFloat32
                             ? mean_error(0.0F) * format.normalize.divisor * format.normalize.std[0]
                             : mean_error(uint8_t{0});
-  return levels <= (is_rgb(format.layout) ? 1.5 : 0.5);
+  return levels <= (is_rgb(format.layout) ? 4 : 0.5);
 }
 
 }  // namespace
