@@ -56,7 +56,7 @@ def test_the_bus_library_loads_neither_opencl_systemd_nor_yaml(staged):
 def test_the_libraries_export_their_interface_and_not_their_insides(staged):
     symbols = subprocess.check_output(["nm", "-DC", "--defined-only", *staged.glob("lib/*.so")], text=True)
     assert "camwarp::FramePublisher::begin" in symbols and "camwarp::Pipeline::process" in symbols
-    assert not re.search(r"camwarp::(StreamWriter|Ring|Pairer|Flags|Node)::", symbols)
+    assert not re.search(r" \w camwarp::(StreamWriter|Ring|Pairer|Flags|Node)::", symbols)
 
 
 def test_installed_headers_include_no_other_of_ours(staged):

@@ -58,16 +58,30 @@ class BusReader {
   }
 
  private:
-  bool is_done() const {
+  bool is_done() {
     if (!start_ns_) return false;
     if (options_.seconds && static_cast<double>(boottime_ns() - *start_ns_) >= *options_.seconds * kNsPerSecond)
       return true;
     if (std::ranges::all_of(tensors_, [&](const auto& entry) { return is_full(entry.second); })) return true;
     // A live camera that ends may be back; a lossless replay is a job with an end.
     const auto has_ended = [](const auto& entry) { return entry.second.lossless && entry.second.subscriber.ended(); };
-    const auto is_over = [&](const auto& entry) { return entry.second.recorded == 0 || has_ended(entry); };
-    return std::ranges::any_of(tensors_, has_ended) && std::ranges::all_of(tensors_, is_over) &&
-           std::ranges::all_of(frames_, is_over);
+    if (std::ranges::none_of(tensors_, has_ended)) return false;
+    end_ns_ = end_ns_.value_or(boottime_ns());
+    const auto is_over = [&](const auto& entry) {
+      const auto& stream = entry.second;
+      return has_ended(entry) ||
+             (stream.recorded == 0 && (stream.subscriber.ended() || !stream.subscriber.has_publisher()));
+    };
+    return std::ranges::all_of(frames_, is_over) &&
+           std::ranges::all_of(tensors_, [&](const auto& entry) { return is_over(entry) || is_silent(entry.first); });
+  }
+
+  // Whether the daemon says that it has made none since we began. Otherwise its first may still be on the way.
+  bool is_silent(const std::string& output) const {
+    const std::optional<Status>& status = status_.status();
+    if (!status || status->publish_ns < end_ns_) return false;
+    const auto found = std::ranges::find(status->outputs, output, &OutputStatus::name);
+    return found == status->outputs.end() || found->tensors == 0 || status->publish_ns - found->age_ns < start_ns_;
   }
 
   bool is_full(const Stream<TensorSubscriber>& stream) const {
@@ -202,6 +216,7 @@ class BusReader {
   std::map<std::string, Stream<VisionStreamFeed>> vision_;
   std::map<std::string, Stream<TensorSubscriber>> tensors_;
   std::optional<int64_t> start_ns_;
+  std::optional<int64_t> end_ns_;  // When the first stream of a lossless replay ended.
   int64_t tensor_count_ = 0;
 };
 

@@ -98,7 +98,7 @@ def real_planes(bgr):
 
 
 @pytest.mark.parametrize("footage", ["comma_eon.png", "highway.mp4"])
-def test_real_frames_equal_opencv_fixed_point_remap(tmp_path, data, footage, record_property):
+def test_real_frames_equal_opencv_fixed_point_remap(tmp_path, data, footage):
     _, bgr = cv2.VideoCapture(str(data / "road" / footage)).read()
     device, focal, size = ("neo", 910, (1164, 874)) if footage.endswith("png") else ("mici", 1141.5, (1344, 760))
     planes, rpy = real_planes(cv2.resize(bgr, size)), (0.003, 0.04, -0.02)
@@ -108,7 +108,6 @@ def test_real_frames_equal_opencv_fixed_point_remap(tmp_path, data, footage, rec
         # openpilot holds the matrix in float32.
         matrix = openpilot_matrix(own_focal, size, rpy, output).astype(np.float32)
         difference = np.abs(tensors[output][0, 6:].astype(int) - bilinear_tensor(planes, matrix))
-        record_property(output, (np.mean(difference == 0), difference.max()))
         assert np.mean(difference == 0) >= 0.995 and difference.max() <= 3
 
 
