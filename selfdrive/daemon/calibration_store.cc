@@ -22,6 +22,16 @@ Calibration at_once(Calibration calibration) {
   return calibration;
 }
 
+// A pose that suited the running rig's outputs may not suit the next one's.
+void check_carried_pose(const Rig& rig, const Calibration& calibration) {
+  try {
+    check_pose(rig, calibration);
+  } catch (const InputError& failure) {
+    refuse("this rig does not fit the calibration in use, which `camwarp calibrate --camera {} --reset` ends: {}",
+           calibration.camera, failure.what());
+  }
+}
+
 }  // namespace
 
 void CalibrationStore::Entry::begin_with(const Calibration& calibration, Origin origin) {
@@ -46,7 +56,9 @@ std::vector<Calibration> CalibrationStore::calibrations_for(const Rig& rig, cons
     const Entry& entry = next_entries_[camera.name] = is_unchanged ? old->second : new_entry(rig, camera, find_kept);
     const bool is_covered = old != entries_.end() && old->second.attached;
     const Calibration& first = is_covered ? *old->second.attached : entry.own.calibration;
-    if (first.id != 0) calibrations.push_back(first);
+    if (first.id == 0) continue;
+    if (is_unchanged || is_covered) check_carried_pose(rig, first);
+    calibrations.push_back(first);
   }
   return calibrations;
 }
@@ -60,8 +72,12 @@ CalibrationStore::Entry CalibrationStore::new_entry(const Rig& rig, const RigCam
       entry.set_aside_ids[0] = calibration.id;
       if (entry.own.calibration.id == 0) entry.warning = set_aside_warning(camera.name);
     } else if (!is_same_pose(calibration, entry.own.calibration)) {
-      check_pose(rig, calibration);
-      entry.begin_with(calibration, origin);
+      try {
+        check_pose(rig, calibration);
+        entry.begin_with(calibration, origin);
+      } catch (const InputError& failure) {
+        entry.warning = fmt::format("a calibration is set aside, since {}", failure.what());
+      }
     }
   };
   try {

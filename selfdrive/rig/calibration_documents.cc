@@ -13,6 +13,7 @@ constexpr std::string_view kFirstEditionTermKeys =
     "distortion_coefficients distortion_coeffs dist_coeffs dist_coeff D dist distortion";
 constexpr std::string_view kMoreTermKeys = "camera_distortion distortion_coeff dist_coefs dist_coefficients";
 constexpr std::string_view kModelKeys = "distortion_model DistModel camera_distortion_model";
+constexpr std::string_view kMoreModelKeys = "distortion_type lens_model lens_type model";
 constexpr std::string_view kSizeKeys = "resolution camera_resolution image_size img_size frame_size";
 
 // Programs spell one key as camera_matrix, cameraMatrix or Camera_Matrix.
@@ -72,7 +73,7 @@ std::optional<LensModel> model_called(std::string_view word) {
 }
 
 // What the file itself says of its distortion, if anything.
-std::optional<LensModel> stated_model(const Node& map) {
+std::optional<LensModel> stated_model(const Node& map, const CalibrationChoice& choice) {
   if (const auto node = find_any(map, kModelKeys); node && !node->is_null() && !node->text().empty()) {
     const std::optional<LensModel> model = model_called(node->text());
     if (!model) refuse_lens_model(*node);
@@ -84,9 +85,14 @@ std::optional<LensModel> stated_model(const Node& map) {
     if (model != LensModel::kPinhole) return model;  // `pinhole` here says nothing of distortion.
   }
   // OpenCV's calibration tutorial writes this flag.
-  if (const auto node = find_any(map, "fisheye_model")) {
+  if (const auto node = find_any(map, choice.first_edition ? "fisheye_model" : "fisheye_model fisheye is_fisheye");
+      node && node->is_scalar()) {
     const bool fisheye = parse_number(node->text()) ? node->number() != 0 : node->boolean();
     return fisheye ? LensModel::kFisheye : LensModel::kRadtan;
+  }
+  // Other words under these keys may be the camera's make.
+  if (const auto node = find_any(map, kMoreModelKeys); node && node->is_scalar() && !choice.first_edition) {
+    if (const std::optional<LensModel> model = model_called(node->text()); model != LensModel::kPinhole) return model;
   }
   return std::nullopt;
 }
@@ -111,15 +117,16 @@ void refuse_unread_terms(const Node& map, const CalibrationChoice& choice) {
   for (const auto& [key, value] : map.entries()) {
     const std::string name = plain(key);
     const auto has = [&](std::string_view part) { return name.find(part) != std::string::npos; };
-    const bool is_term = value.is_scalar() ? name == "k1" || name == "k2" || name == "xi"
-                                           : (has("distort") && !has("undistort")) || has("coef") || name == "kc";
+    const bool is_term = value.is_scalar() ? name == "k1" || name == "k2" || name == "kc1" || name == "xi"
+                                           : (has("distort") && !has("undistort")) || has("coef") || has("radial") ||
+                                                 has("tangential") || name == "kc";
     if (!is_term || !has_number_other_than_zero(value)) continue;
     value.fail("states a distortion in an unknown format. {}", kTypeTheLens);
   }
 }
 
-void set_distortion(Lens& lens, const Node& map, const std::optional<Node>& terms, std::optional<LensModel> chosen) {
-  const std::optional<LensModel> stated = stated_model(map);
+void set_distortion(Lens& lens, const Node& map, const std::optional<Node>& terms, const CalibrationChoice& choice) {
+  const std::optional<LensModel> stated = stated_model(map, choice), chosen = choice.model;
   std::optional<LensModel> model = stated ? stated : chosen;
   if (!terms) {
     if (model == LensModel::kPinhole) return;
@@ -201,7 +208,7 @@ CalibratedCamera read_kalibr(const Node& map, const CalibrationChoice& choice) {
   lens.focal_px = {values[own], values[own + 1]};
   lens.center_px = {values[own + 2], values[own + 3]};
   if (own == 0) {
-    set_distortion(lens, map, terms_in(map, "", choice), choice.model);
+    set_distortion(lens, map, terms_in(map, "", choice), choice);
     if (lens.is_ideal()) refuse_unread_terms(map, choice);
     return camera;
   }
@@ -233,7 +240,7 @@ CalibratedCamera read_nuscenes(const Node& record, const CalibrationChoice& choi
   CalibratedCamera camera = {lens_at(record.at("camera_intrinsic")), size_in(record),
                              Pose::from_optical(vehicle_from_optical, record.at("translation").numbers<3>())};
   if (const auto terms = terms_in(record, "", choice); terms && !terms->is_null() && !choice.first_edition) {
-    set_distortion(camera.lens, record, terms, choice.model);
+    set_distortion(camera.lens, record, terms, choice);
   }
   if (camera.lens.is_ideal()) refuse_unread_terms(record, choice);
   return camera;
@@ -285,6 +292,11 @@ CalibratedCamera read_matrix_and_terms(const Node& map, std::string_view tag, co
   if (!matrix) map.fail("has no camera matrix; is the file cut?");
   if (map.find("RadialDistortion") && !terms && !choice.first_edition) return read_matlab(map, *matrix);
   CalibratedCamera camera = {lens_at(*matrix), size_in(map)};
+  // Fisheye scripts call the size DIM.
+  if (const auto dim = find_any(map, "dim"); dim && dim->is_list() && dim->size() == 2 && !choice.first_edition) {
+    const std::vector<Node> sides = dim->items();
+    if (!camera.size) camera.size = Size{sides[0].integer(1, kMaxSidePx), sides[1].integer(1, kMaxSidePx)};
+  }
   if (const auto xi = find_any(map, "xi", tag); xi && terms && !choice.first_edition) {
     // OpenCV's omnidir module.
     std::vector<double> values = xi->is_scalar() ? std::vector{xi->number()} : values_of(*xi);
@@ -294,7 +306,7 @@ CalibratedCamera read_matrix_and_terms(const Node& map, std::string_view tag, co
     return camera;
   }
   if (!terms || (tag.empty() && !has_number_other_than_zero(*terms))) refuse_unread_terms(map, choice);
-  set_distortion(camera.lens, map, terms, choice.model);
+  set_distortion(camera.lens, map, terms, choice);
   apply_roi_and_binning(map, choice, camera);
   return camera;
 }

@@ -115,6 +115,49 @@ def test_a_split_bag_plays_in_order(tmp_path, storage):
         played(folder)
 
 
+@pytest.mark.parametrize(
+    ("names", "is_one_bag"),
+    [
+        ("run1 run2", False),
+        ("2024-01-31-12-00-00 2024-01-31-13-00-00", False),
+        ("2024-01-31-12-00-00_0 2024-01-31-13-00-00_0", False),
+        ("car_2024-01-31-12-00-00_0 car_2024-01-31-12-01-00_1", True),
+    ],
+)
+def test_separate_bags_in_a_folder_are_not_joined(tmp_path, names, is_one_bag):
+    (folder := tmp_path / "bags").mkdir()
+    for part, name in enumerate(names.split()):
+        ros.write_bag(tmp_path / f"drive{part}", drive([2 * part, 2 * part + 1]), "ros1").rename(folder / f"{name}.bag")
+    if is_one_bag:
+        assert played(folder) == ([0, 1, 2, 3], "")
+    else:
+        with pytest.raises(camwarp.InputError, match="several bags"):
+            played(folder)
+
+
+def test_an_mcap_that_is_cut_within_its_only_chunk_keeps_the_frames_before(tmp_path):
+    file = storage_file(ros.write_bag(tmp_path / "drive", drive(range(10)), "mcap"))
+    whole = file.read_bytes()
+    file.write_bytes(whole[: whole.index(picture(6)[0].tobytes())])
+    indices, problems = played(file)
+    assert indices == list(range(6)) and "cut short" in problems
+    file.write_bytes(whole[:50])
+    with pytest.raises(camwarp.InputError, match="cut short"):
+        played(file)
+
+
+@pytest.mark.parametrize("unstamped", [{0}, {2}, {0, 1}, {0, 1, 2, 3}])
+def test_each_message_without_a_stamp_gets_the_time_of_its_logging(tmp_path, unstamped):
+    entries = [
+        (FRONT, ros.image(picture(i), "rgb8", SIZE, 0), stamp(i))
+        if i in unstamped
+        else (FRONT, ros.image(picture(i), "rgb8", SIZE, stamp(i)), stamp(i) + 1000)
+        for i in range(4)
+    ]
+    indices, problems = played(ros.write_bag(tmp_path / "drive", entries, "mcap"))
+    assert indices == [0, 1, 2, 3] and "no stamps" in problems
+
+
 def test_bad_messages_are_left_out_and_named(tmp_path):
     entries = list(drive(range(4)))
     entries[3] = FRONT, (ros.IMAGE, ros.cdr(entries[3][1])[:-9]), entries[3][2]

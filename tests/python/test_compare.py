@@ -1,5 +1,7 @@
 """Each cause is planted with OpenCV, Pillow or NumPy, on photographs and on noise."""
 
+import re
+
 import cv2
 import numpy as np
 import pytest
@@ -88,6 +90,17 @@ def test_other_normalisations_are_named(photograph):
     for theirs in rgb, rgb / 255, rgb / 127.5 - 1, (rgb / 255 - MEAN[::-1]) / STD[::-1], (rgb / 255 - MEAN) / 0.2:
         assert camwarp.compare(normalised(rgb), as_bytes(theirs)).causes == ("normalisation",)
     assert "ours times (255, 255, 255) plus (0, 0, 0)" in str(camwarp.compare(rgb / 255, rgb))
+
+
+@pytest.mark.parametrize("scaled", [(220, 128), (248, 144), (256, 112), (192, 150)])
+def test_another_size_before_the_crop_is_no_filter(photograph, scaled):
+    left, top = (scaled[0] - SIZE[0]) // 2, (scaled[1] - SIZE[1]) // 2
+    theirs = resized(photograph, size=scaled)[top : top + SIZE[1], left : left + SIZE[0]]
+    for one, other, power in (resized(photograph), theirs, 1), (theirs, resized(photograph), -1):
+        found = camwarp.compare(one, other)
+        assert found.causes == ("shift",)
+        zoom = [float(number) for number in re.findall(r"([\d.]+) times", found.explanation)]
+        assert zoom == pytest.approx((np.array(scaled) / SIZE) ** power, abs=0.03)
 
 
 def test_several_causes_are_listed(photograph):

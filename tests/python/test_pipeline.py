@@ -224,3 +224,15 @@ os.wait()
 """,
     )
     assert "OpenCL does not survive fork()" in done.stderr
+
+
+@pytest.mark.parametrize("layout", ["yuv6", "nv12", "i420", "rgb_chw"])
+def test_a_grey_cameras_first_tensor_has_its_coloured_border(layout):
+    rig = camwarp.Rig.from_text(
+        "cameras: {a: {size: [20, 36], format: mono}}\n"
+        f"outputs: {{o: {{camera: a, size: [72, 604], layout: {layout}, border: constant, border_value: [160, 25, 241],"
+        " view: {type: matrix, camera_from_output: [1, 0, 5, 0, 1, 0]}}}"
+    )
+    frames = {"a": np.random.default_rng(0).integers(0, 256, (36, 20), np.uint8)}
+    made, wanted = (camwarp.Pipeline(rig, backend=name).process(frames)["o"] for name in ("cpu", "reference"))
+    np.testing.assert_array_equal(made, wanted)

@@ -1,5 +1,6 @@
 // Runs a PerspectiveMap: finds each band's octets anew for every frame, in two loadings that need no search.
 
+#include <algorithm>
 #include <cstring>
 
 #include "transforms/cpu/octet_planner.h"
@@ -77,11 +78,7 @@ class PerspectivePlan : public CpuPlan {
                 const Workspace& work) const {
     const Reader& reader = feed.reader;
     const auto [width, count] = size;
-    if (reader.limits.step == 0) {
-      for (int i = 0; i < reader.channel_count; ++i)
-        std::memset(rows.at(reader.channels[i]), kNoColor, rows.pitch * count);
-      return;
-    }
+    if (reader.limits.step == 0) return fill_missing_chroma(feed, top, size, frame, rows);
     PerspectiveOctets octets = {lists_[0].in(work), lists_[1].in(work), lists_[2].in(work)};
     for (int row = 0; row < count; ++row) {
       kernels_.project({reader.limits, feed.grid.row(top + row), frame, static_cast<uint32_t>(row * rows.pitch), width,
@@ -91,15 +88,32 @@ class PerspectivePlan : public CpuPlan {
     sample(octets.wide, kWide, reader, frame, rows);
     sample(octets.gathered, gathered_loading(reader.limits.sample_bytes), reader, frame, rows);
 
-    const Pixel border = camera_.as_rgb ? border_rgb_ : border_yuv_;
     for (const uint32_t destination : std::span(octets.left_over.destinations, octets.left_over.count)) {
-      const PerspectiveRow row = feed.grid.row(top + static_cast<int>(destination / rows.pitch));
-      const auto left = static_cast<int>(destination % rows.pitch);
-      for (int i = 0; i < kOctet; ++i) {
-        const auto [x32, y32] = row.position32(left + i);
-        for (const uint8_t c : std::span(reader.channels).first(reader.channel_count)) {
-          rows.at(c)[destination + i] = sample_bilinear(frame, camera_.channels[c], x32, y32, map_.border, border[c]);
-        }
+      sample_singly(feed, top, destination, frame, rows);
+    }
+  }
+
+  // A grey camera's chroma is the same everywhere, unless a coloured border shows.
+  void fill_missing_chroma(const Feed& feed, int top, Size size, const uint8_t* frame, const Rows& rows) const {
+    const auto channels = std::span(feed.reader.channels).first(feed.reader.channel_count);
+    if (map_.border != Border::kConstant ||
+        std::ranges::all_of(channels, [&](uint8_t c) { return border_[c] == kNoColor; })) {
+      for (const uint8_t c : channels) std::memset(rows.at(c), kNoColor, rows.pitch * size.height);
+      return;
+    }
+    for (int row = 0; row < size.height; ++row) {
+      for (int left = 0; left < size.width; left += kOctet)
+        sample_singly(feed, top, row * rows.pitch + left, frame, rows);
+    }
+  }
+
+  void sample_singly(const Feed& feed, int top, size_t destination, const uint8_t* frame, const Rows& rows) const {
+    const PerspectiveRow row = feed.grid.row(top + static_cast<int>(destination / rows.pitch));
+    const auto left = static_cast<int>(destination % rows.pitch);
+    for (int i = 0; i < kOctet; ++i) {
+      const auto [x32, y32] = row.position32(left + i);
+      for (const uint8_t c : std::span(feed.reader.channels).first(feed.reader.channel_count)) {
+        rows.at(c)[destination + i] = sample_bilinear(frame, camera_.channels[c], x32, y32, map_.border, border_[c]);
       }
     }
   }
@@ -125,7 +139,7 @@ class PerspectivePlan : public CpuPlan {
 
   const PerspectiveMap map_;
   const CameraChannels camera_;
-  const Pixel border_yuv_ = format_.border_yuv(), border_rgb_ = format_.border_rgb();
+  const Pixel border_ = camera_.as_rgb ? format_.border_rgb() : format_.border_yuv();
   std::vector<Pass> passes_;
   // In scratch memory:
   std::array<size_t, 2> samples_{};

@@ -1,6 +1,7 @@
 #include "selfdrive/bridges/capture/camera_stream.h"
 
 #include <cmath>
+#include <utility>
 
 #include "common/clock.h"
 #include "common/log.h"
@@ -101,14 +102,15 @@ void CameraStream::publish_decoded(const V4l2Shot& shot) {
 
 // Many drivers cannot tell their rate, and a USB camera slows down in the dark whatever it has promised.
 void CameraStream::check_rate(const FrameInfo& frame) {
-  if (!first_frame_) first_frame_ = frame;
-  const int64_t elapsed_ns = frame.capture_ns - first_frame_->capture_ns;
-  if (rate_is_checked_ || elapsed_ns < kRateWindowNs || frame.frame_id <= first_frame_->frame_id) return;
-  rate_is_checked_ = true;
+  if (!window_start_ || frame.frame_id <= window_start_->frame_id) window_start_ = frame;
+  const int64_t elapsed_ns = frame.capture_ns - window_start_->capture_ns;
+  if (elapsed_ns < kRateWindowNs) return;
   const double rate_hz =
-      static_cast<double>(frame.frame_id - first_frame_->frame_id) * kNsPerSecond / static_cast<double>(elapsed_ns);
+      static_cast<double>(frame.frame_id - window_start_->frame_id) * kNsPerSecond / static_cast<double>(elapsed_ns);
+  window_start_ = frame;
   const std::optional<double> wanted_hz = source_.v4l2->rate_hz;
-  if (wanted_hz && std::abs(rate_hz / *wanted_hz - 1) > kRateTolerance) {
+  const bool is_off = wanted_hz && std::abs(rate_hz / *wanted_hz - 1) > kRateTolerance;
+  if (const bool was_off = std::exchange(rate_is_off_, is_off); is_off && !was_off) {
     log_warning("camera \"{}\" runs at {:.1f} Hz, not the {} that the rig asks for. Check its exposure and trigger.",
                 source_.name, rate_hz, *wanted_hz);
   }

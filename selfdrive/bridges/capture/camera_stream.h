@@ -37,8 +37,8 @@ class CameraStream {
   FrameLayout layout_;
   FramePublisher publisher_;
 
-  std::optional<FrameInfo> first_frame_;
-  bool rate_is_checked_ = false;
+  std::optional<FrameInfo> window_start_;
+  bool rate_is_off_ = false;
 };
 
 }  // namespace camwarp

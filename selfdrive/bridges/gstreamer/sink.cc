@@ -20,6 +20,8 @@ constexpr Timeout kWaitSlice{50};
 constexpr Timeout kCourtesy{1000};
 constexpr int kMostSlots = 48;
 
+constexpr auto kLongWait = std::chrono::seconds(5);
+
 enum Property : guint { kCamera = 1, kBus, kSlots, kLossless };
 
 struct SinkState {
@@ -60,7 +62,14 @@ GstFlowReturn guarded(GstBaseSink* sink, const Body& body) {
 // Waits on the bus, but gives way to a flush, a pause or a stop.
 GstFlowReturn wait_for(GstBaseSink* sink, bool (FramePublisher::*is_ready)(Timeout)) {
   SinkState& state = state_of(sink);
-  while (!(state.stream->publisher().*is_ready)(kWaitSlice)) {
+  for (int64_t slices = 1; !(state.stream->publisher().*is_ready)(kWaitSlice); ++slices) {
+    if (slices == kLongWait / kWaitSlice) {
+      GST_ELEMENT_WARNING(sink, RESOURCE, BUSY,
+                          ("Still waiting for camera \"%s\" to be read. `camwarp status` shows whether a daemon has "
+                           "that camera, at this size.",
+                           state.settings.camera.c_str()),
+                          (nullptr));
+    }
     const GstFlowReturn flow = state.is_unlocked ? gst_base_sink_wait_preroll(sink) : GST_FLOW_OK;
     if (flow != GST_FLOW_OK) return flow;
   }

@@ -16,6 +16,7 @@ namespace {
 
 // How far one camera's messages may run ahead of another's, and still be put in order.
 constexpr size_t kMostWaiting = 16;
+constexpr int64_t kLatestSecondStampNs = 60 * kNsPerSecond;
 
 class BagRecording final : public Recording {
  public:
@@ -97,7 +98,7 @@ class BagRecording final : public Recording {
     std::deque<Waiting> waiting;
     uint64_t count = 0;
     std::optional<CameraInfo> info;
-    bool is_unstamped = false;
+    bool told_of_stamps = false;
     bool told_of_lens = false;
     bool ended = false;
   };
@@ -129,13 +130,20 @@ class BagRecording final : public Recording {
   void queue(Track& track, const std::shared_ptr<const BagMessage>& message) {
     const uint64_t index = track.count++;
     const int64_t stamp_ns = parse_header(message->serialized()).stamp_ns;
-    // One stamp of 0 may be true, as at the start of a simulation. A second says that the publisher sets none.
-    if (stamp_ns == 0 && index == 1 && !track.waiting.empty() && track.waiting.front().stamp_ns == 0) {
-      problems_.report("messages on {} have no stamps, and get the times at which they were logged", track.topic);
-      track.is_unstamped = true;
-      track.waiting.front().stamp_ns = track.waiting.front().message->logged_ns;
+    // A first stamp of 0 may be true, as at the start of a simulation. The second message shows whether it is.
+    if (index == 1 && !track.waiting.empty() && track.waiting.front().stamp_ns == 0 &&
+        (stamp_ns == 0 || stamp_ns > kLatestSecondStampNs)) {
+      track.waiting.front().stamp_ns = time_of_unstamped(track, *track.waiting.front().message);
     }
-    track.waiting.push_back({message, index, track.is_unstamped ? message->logged_ns : stamp_ns});
+    track.waiting.push_back(
+        {message, index, stamp_ns == 0 && index > 0 ? time_of_unstamped(track, *message) : stamp_ns});
+  }
+
+  int64_t time_of_unstamped(Track& track, const BagMessage& message) {
+    if (!std::exchange(track.told_of_stamps, true)) {
+      problems_.report("messages on {} have no stamps, and get the times at which they were logged", track.topic);
+    }
+    return message.logged_ns;
   }
 
   void compare_lens(Track& track, const BagMessage& message) {

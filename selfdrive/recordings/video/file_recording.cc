@@ -56,6 +56,7 @@ struct Track {
 // Stamps that overlap by chance are those of files whose clocks each began with the file.
 bool share_a_clock(const Track& earlier, const Track& later) {
   const StampedSpan first = *earlier.video->span(), second = *later.video->span();
+  if ((first.clock == StampedSpan::kFrameNumbers) != (second.clock == StampedSpan::kFrameNumbers)) return false;
   if (earlier.name == later.name ||
       std::ranges::count(std::array{earlier.start, later.start}, VideoKeys::Start::kStamped) > 0) {
     return true;
@@ -86,8 +87,9 @@ void align(std::vector<Track>& tracks) {
     const int64_t delay_ns = first_ns(&track) - first_ns(*earlier);
     track.offset_ns = *(*earlier)->offset_ns + delay_ns;
     if (delay_ns > 0 && track.start == VideoKeys::Start::kAuto && !track.video->span()->is_absolute) {
-      log_info("{} begins {:.3f} s after {} by their stamps; `video: {{start: zero}}` starts them together", track.name,
-               static_cast<double>(delay_ns) / kNsPerSecond, (*earlier)->name);
+      log_info("{} begins {:.3f} s after {} by their {}; `video: {{start: zero}}` starts them together", track.name,
+               static_cast<double>(delay_ns) / kNsPerSecond, (*earlier)->name,
+               track.video->span()->clock == StampedSpan::kFrameNumbers ? StampedSpan::kFrameNumbers : "stamps");
     }
   }
   if (clocks == 1 && std::ranges::all_of(tracks, [](const Track& track) {

@@ -3,59 +3,27 @@
 #include <glob.h>
 
 #include <algorithm>
-#include <cctype>
 #include <charconv>
 #include <iterator>
 #include <map>
 #include <memory>
 #include <numeric>
+#include <tuple>
 
 #include "common/clock.h"
 #include "common/error.h"
 #include "common/files.h"
 #include "selfdrive/recordings/video/ffmpeg.h"
 #include "selfdrive/recordings/video/image.h"
+#include "selfdrive/recordings/video/image_names.h"
 
 namespace camwarp {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kDigits = "0123456789";
 constexpr size_t kMaxListBytes = size_t{256} << 20;
-
-// Digits, perhaps with a decimal point.
-struct Number {
-  int64_t whole = 0;
-  std::optional<int64_t> billionths;
-};
-
-std::optional<Number> parse_number(std::string_view text) {
-  constexpr int64_t kLargest = int64_t{1} << 62;
-  Number number;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number.whole);
-  if (error != std::errc{} || text.starts_with('-') || number.whole > kLargest) return std::nullopt;
-  text.remove_prefix(static_cast<size_t>(end - text.data()));
-  if (text.empty()) return number;
-  if (text[0] != '.' || text.size() == 1 || text.find_first_not_of(kDigits, 1) != text.npos) return std::nullopt;
-  number.billionths = std::stoll((std::string(text.substr(1)) + "00000000").substr(0, 9));
-  return number.whole < kLargest / kNsPerSecond ? std::optional(number) : std::nullopt;
-}
-
-// What a file's name has before the number that ends it, and that number.
-std::pair<std::string, std::optional<Number>> split_name(const fs::path& path) {
-  const std::string stem = path.stem();
-  size_t start = stem.find_last_not_of("0123456789.") + 1;
-  // In "left.0042" the point is a separator, and so is every point of "2024.01.31".
-  if (start < stem.size() && (stem[start] == '.' || std::ranges::count(stem.substr(start), '.') > 1)) {
-    start = stem.rfind('.') + 1;
-  }
-  // And in "cam0.0042": a time has a separator before it.
-  if (start > 0 && std::isalpha(static_cast<unsigned char>(stem[start - 1])) != 0) {
-    start = stem.find_last_not_of(kDigits) + 1;
-  }
-  return {stem.substr(0, start), parse_number(std::string_view(stem).substr(start))};
-}
+constexpr int64_t kYear2001 = 1'000'000'000, kYear2096 = 4'000'000'000;
 
 // How many nanoseconds one is, if these whole numbers are times: by the date that they would be, or else by their
 // steps.
@@ -66,7 +34,6 @@ std::optional<int64_t> unit_of(std::vector<int64_t> values) {
   steps.front() = 0;
   std::ranges::sort(steps);
   const int64_t usual_step = steps[steps.size() / 2];
-  constexpr int64_t kYear2001 = 1'000'000'000, kYear2096 = 4'000'000'000;
   // No camera takes 1000 frames a second, or waits that many frames' time; nanoseconds since boot can look like a date.
   constexpr int64_t kLeastStepNs = kNsPerMs, kMostStep = 10'000'000;
   for (const int64_t unit_ns : {int64_t{1}, int64_t{1000}, kNsPerMs, kNsPerSecond}) {
@@ -80,11 +47,11 @@ std::optional<int64_t> unit_of(std::vector<int64_t> values) {
 }
 
 // False unless the numbers are times. With a decimal point they are seconds.
-bool stamp(std::vector<ListedImage>& images, std::span<const Number> numbers) {
+bool stamp(std::vector<ListedImage>& images, std::span<const Decimal> numbers) {
   std::vector<int64_t> values;
-  for (const Number& number : numbers) values.push_back(number.whole);
+  for (const Decimal& number : numbers) values.push_back(number.whole);
   const bool has_point =
-      std::ranges::any_of(numbers, [](const Number& number) { return number.billionths.has_value(); });
+      std::ranges::any_of(numbers, [](const Decimal& number) { return number.billionths.has_value(); });
   const std::optional<int64_t> unit_ns = has_point ? kNsPerSecond : unit_of(values);
   if (!unit_ns || std::ranges::max(values) > (int64_t{1} << 62) / *unit_ns) return false;
   for (size_t i = 0; i < images.size(); ++i)
@@ -102,26 +69,41 @@ void order_by_stamps(std::vector<ListedImage>& images) {
 }
 
 // Frame numbers keep their gaps, so that two cameras stay in step. Numbers that are mostly gaps are just names.
-void index_by_numbers(std::vector<ListedImage>& images, std::span<const Number> numbers) {
-  const auto falls = [](const Number& a, const Number& b) { return a.whole >= b.whole; };
+void index_by_numbers(std::vector<ListedImage>& images, std::span<const Decimal> numbers) {
+  const auto falls = [](const Decimal& a, const Decimal& b) { return a.whole >= b.whole; };
   if (std::ranges::adjacent_find(numbers, falls) != numbers.end()) return;
   int64_t step = 0;
-  for (const Number& number : numbers) step = std::gcd(step, number.whole - numbers.front().whole);
+  for (const Decimal& number : numbers) step = std::gcd(step, number.whole - numbers.front().whole);
   if (step == 0 || (numbers.back().whole - numbers.front().whole) / step >= 2 * std::ssize(images)) return;
-  for (size_t i = 0; i < images.size(); ++i) images[i].index = (numbers[i].whole - numbers.front().whole) / step;
+  for (size_t i = 0; i < images.size(); ++i) {
+    images[i].number = numbers[i].whole / step;
+    images[i].index = (numbers[i].whole - numbers.front().whole) / step;
+  }
 }
 
-// frame9 comes before frame10, and 007 before 08.
-std::string sort_key(const std::string& name) {
-  std::string key;
-  for (size_t at = 0; at < name.size();) {
-    const size_t digits = std::min(name.find_first_not_of(kDigits, at), name.size()) - at;
-    constexpr size_t kWidth = 20;
-    if (digits > 0) key.append(kWidth - std::min(digits, kWidth), '0');
-    key.append(name, at, std::max<size_t>(digits, 1));
-    at += std::max<size_t>(digits, 1);
+// Families of names whose numbers run side by side are different cameras' images.
+void refuse_several_cameras(const std::vector<ListedImage>& images, std::span<const NumberedName> names) {
+  std::map<std::string, std::vector<int64_t>> families;  // With their folders.
+  for (size_t i = 0; i < images.size(); ++i) {
+    families[images[i].path.parent_path() / names[i].family].push_back(
+        images[i].stamp_ns.value_or(names[i].number.whole));
   }
-  return key;
+  std::vector<std::tuple<int64_t, int64_t, std::string>> spans;
+  for (const auto& [family, values] : families) {
+    if (values.size() > 1) spans.emplace_back(std::ranges::min(values), std::ranges::max(values), family);
+  }
+  std::ranges::sort(spans);
+  for (size_t i = 1; i < spans.size(); ++i) {
+    const auto& [one_first, one_last, one] = spans[i - 1];
+    const auto& [other_first, other_last, other] = spans[i];
+    // Frame numbers may begin again with each clip, so only the very same ones are in doubt.
+    if (images.front().stamp_ns ? other_first <= one_last : families[one] == families[other]) {
+      refuse(
+          "the images {} and {} run side by side, as two cameras' do. Name one camera's with a glob, or list them all "
+          "in a .txt file.",
+          one, other);
+    }
+  }
 }
 
 enum class Order : uint8_t { kAsGiven, kByName };
@@ -129,33 +111,37 @@ enum class Order : uint8_t { kAsGiven, kByName };
 std::vector<ListedImage> series_of(std::vector<fs::path> paths, Order order) {
   if (order == Order::kByName) {
     std::vector<std::pair<std::string, fs::path>> keyed;
-    for (fs::path& path : paths) keyed.emplace_back(sort_key(path), std::move(path));
+    for (fs::path& path : paths) keyed.emplace_back(natural_key(path), std::move(path));
     std::ranges::sort(keyed);
     std::ranges::transform(keyed, paths.begin(), [](auto& entry) { return std::move(entry.second); });
   }
   std::vector<ListedImage> images;
-  std::vector<Number> numbers;
-  std::map<std::string, std::vector<int64_t>> by_prefix;  // With its folder.
+  std::vector<std::string> stems;
   for (fs::path& path : paths) {
-    const auto [prefix, number] = split_name(path);
-    if (number) numbers.push_back(*number);
-    if (number) by_prefix[path.parent_path() / prefix].push_back(number->whole);
+    stems.push_back(path.stem());
     images.push_back({std::move(path), std::ssize(images)});
   }
-  if (numbers.size() < images.size()) return images;
-  if (stamp(images, numbers)) {
+  const std::vector<NumberedName> names = numbers_in(stems);
+  if (names.empty()) return images;
+  std::vector<Decimal> numbers;
+  bool is_one_family = true;
+  for (size_t i = 0; i < images.size(); ++i) {
+    numbers.push_back(names[i].number);
+    is_one_family &= names[i].family == names[0].family && images[i].path.parent_path() == images[0].path.parent_path();
+  }
+
+  const bool are_times = stamp(images, numbers);
+  if (order == Order::kByName) refuse_several_cameras(images, names);
+  if (!are_times) {
+    if (order == Order::kByName && is_one_family) index_by_numbers(images, numbers);
+    return images;
+  }
+  const auto is_date = [](const ListedImage& image) { return image.stamp_ns >= kYear2001 * kNsPerSecond; };
+  const bool rise = std::ranges::adjacent_find(images, std::greater_equal(), &ListedImage::stamp_ns) == images.end();
+  if (is_one_family || rise || std::ranges::all_of(images, is_date)) {
     order_by_stamps(images);
-  } else if (order == Order::kByName && by_prefix.size() == 1) {
-    index_by_numbers(images, numbers);
-  } else if (order == Order::kByName) {
-    const auto& [one, ones] = *by_prefix.begin();
-    const auto& [other, others] = *std::next(by_prefix.begin());
-    if (ones.size() > 1 && ones == others) {
-      refuse(
-          "the images {}* and {}* have the same numbers, as two cameras' do. Name one camera's with a glob, or list "
-          "them all in a .txt file.",
-          one, other);
-    }
+  } else {  // Such as a steering angle that follows the frame's number.
+    for (ListedImage& image : images) image.stamp_ns.reset();
   }
   return images;
 }
@@ -240,14 +226,14 @@ std::vector<ListedImage> parse_image_list(std::string_view text, std::string_vie
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) refuse("{} is UTF-16. Save it as UTF-8.", name);
   if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
   std::vector<fs::path> paths;
-  std::vector<Number> times;
+  std::vector<Decimal> times;
   for (int line_number = 1; !text.empty(); ++line_number) {
     const size_t end = std::min(text.find_first_of("\r\n"), text.size());
     std::string_view line = trimmed(text.substr(0, end), " \t");
     text.remove_prefix(std::min(end + (text.substr(end).starts_with("\r\n") ? 2 : 1), text.size()));
     if (line.empty() || line.starts_with('#')) continue;
     const size_t split = line.find_first_of(" \t,;");
-    if (const auto time = split == line.npos ? std::nullopt : parse_number(line.substr(0, split))) {
+    if (const auto time = split == line.npos ? std::nullopt : parse_decimal(line.substr(0, split))) {
       times.push_back(*time);
       line = trimmed(line.substr(split), " \t,;");
     }

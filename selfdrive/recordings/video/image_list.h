@@ -14,6 +14,7 @@ struct ListedImage {
   std::filesystem::path path;
   int64_t index = 0;                // Rises. It skips where numbered images do.
   std::optional<int64_t> stamp_ns;  // All of a series have one, and it rises; or none has.
+  std::optional<int64_t> number;    // Where names count frames: the index on their own count.
 };
 
 // The images that `names` stand for, in order: several images, or one image, folder, list file, glob or pattern such as

@@ -33,6 +33,13 @@ class ImageSeries final : public VideoReader {
   int64_t period_ns() const override { return period_ns_; }
   bool is_live() const override { return false; }
   std::optional<StampedSpan> span() const override {
+    constexpr double kLatestS = 1e9;  // Keeps the time from overflowing.
+    if (const std::optional<int64_t> first = images_.front().number;
+        first && static_cast<double>(*first) < kLatestS * rate_hz_) {
+      return StampedSpan{.clock = std::string(StampedSpan::kFrameNumbers),
+                         .first_ns = time_ns(*first),
+                         .length_ns = time_ns(images_.back()) + period_ns_};
+    }
     if (!images_.front().stamp_ns) return std::nullopt;
     return StampedSpan{.clock = "names",
                        .first_ns = *images_.front().stamp_ns,

@@ -50,6 +50,8 @@ struct VideoOptions {
 
 // Where an input lies on the clock that stamped it.
 struct StampedSpan {
+  static constexpr std::string_view kFrameNumbers = "frame numbers";
+
   std::string clock;     // What kind of stamps these are, such as the container's name.
   int64_t first_ns = 0;  // The stamp that capture time 0 stands for.
   std::optional<int64_t> length_ns;
@@ -73,7 +75,7 @@ class VideoReader {
   virtual int64_t period_ns() const = 0;
   // Frames come at their producer's pace: from a pipe, a device or a stream.
   virtual bool is_live() const = 0;
-  // Nothing where times are made up from a rate.
+  // Nothing where times are made up from a rate alone.
   virtual std::optional<StampedSpan> span() const { return std::nullopt; }
   // Those that are read besides the one that was named, such as the images of a folder.
   virtual std::vector<std::filesystem::path> other_files() const { return {}; }

@@ -110,7 +110,7 @@ def test_either_side_may_be_killed(world, gst, bus):
 
 def test_ctrl_c_ends_a_lossless_pipeline_that_has_no_daemon(gst, bus):
     pipeline = gst(f"videotestsrc ! {CAPS} ! {sink(bus, 'lossless=true')}")
-    wait_until(lambda: "New clock" in pipeline.output())
+    wait_until(lambda: "Still waiting for camera" in pipeline.output())
     pipeline.send_signal(signal.SIGINT)
     assert finished(pipeline) == (0, 0)
 

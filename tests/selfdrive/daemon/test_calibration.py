@@ -4,6 +4,7 @@ import math
 import os
 import resource
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
@@ -167,6 +168,23 @@ def test_an_unreadable_saved_file_is_kept_and_reported(world, text):
     status = world.status()
     assert status["a"]["calibrationState"] == "rig" and "a.calibration.unreadable" in status["notes"]
     assert (world.state / "a.calibration.unreadable").read_text() == text
+
+
+def test_a_pose_is_not_carried_into_a_rig_that_it_would_blind(world):
+    daemon = start(world, posed_rig(focal=10))
+    world.calibrate("a", 41, math.radians(55))
+    world.status(lambda status: status["a"]["calibrationState"] == "live")
+    world.rig.write_text(posed_rig(focal=200))
+    daemon.send_signal(signal.SIGHUP)
+    wait_until(lambda: "--reset" in daemon.output(), "the refusal")
+    assert "reloaded " not in daemon.output()
+    stop(daemon)
+    saved = (world.state / "a.calibration").read_text()
+
+    start(world)
+    status = world.status()
+    assert status["a"]["calibrationState"] == "rig" and "no picture" in status["notes"]
+    assert (world.state / "a.calibration").read_text() == saved
 
 
 def test_a_disk_that_takes_no_more_costs_no_tensor_and_no_saved_file(world):

@@ -393,13 +393,24 @@ TEST(CalibrationFile, AStatedDistortionIsAppliedOrRefused) {
   EXPECT_THAT(refusal(replaced(t4, "camera_distortion", "lens_distortion"), {.camera = "bb"}),
               HasSubstr("lens_distortion: states a distortion"));
   const std::string matrix = "K: [500, 0, 320, 0, 500, 240, 0, 0, 1]\n";
-  for (const std::string terms : {"k1: -0.2", "radial_distortion: [-0.2, 0]", "D: []\nkc: [1, 0, 0, 0, 0]"}) {
+  for (const std::string terms :
+       {"k1: -0.2", "kc1: -0.2", "radial: [-0.2, 0]", "radial_distortion: [-0.2, 0]", "D: []\nkc: [1, 0, 0, 0, 0]"}) {
     EXPECT_THAT(refusal(matrix + terms, {.model = LensModel::kPinhole}), HasSubstr("states a distortion"));
   }
   EXPECT_EQ(read(matrix + "xi: 0.5\nD: [1, 2, 3, 4]").lens.coefficients, (std::array<double, 14>{0.5, 1, 2, 3, 4}));
   EXPECT_THAT(refusal(replaced(kOrbSlam, "PinHole", "Rectified")), HasSubstr("k1: is a distortion term"));
   EXPECT_THAT(refusal(replaced(kKalibr, "coeffs: []", "coeffs: [1]"), {.camera = "1"}), HasSubstr("a distortion"));
   EXPECT_THAT(refusal(matrix + "distortion_model: equidistant\nD: [1, 2, 3, 4, 5]"), HasSubstr("takes 4"));
+}
+
+TEST(CalibrationFile, AFisheyeIsKnownByAnyUsualKey) {
+  const std::string terms = "DIM: [640, 480]\nK: [500, 0, 320, 0, 500, 240, 0, 0, 1]\nD: [0.5, 0.25, 0, 0, 0]\n";
+  for (const std::string key : {"model: fisheye", "fisheye: true", "distortion_type: equidistant"}) {
+    EXPECT_TRUE(
+        same(read(terms + key), {{LensModel::kFisheye, {500, 500}, {320, 240}, 0, {0.5, 0.25}}, Size{640, 480}}));
+    EXPECT_EQ(read_calibration("file", terms + key, {.first_edition = true}).lens.model, LensModel::kRadtan);
+  }
+  EXPECT_EQ(read(terms + "model: C920").lens.model, LensModel::kRadtan);
 }
 
 TEST(CalibrationFile, AMatrixByColumnsKeepsItsCentreUnlessItIsMatlabs) {

@@ -106,7 +106,8 @@ class FrameShape:
         raise InputError(
             f'"{name}": this looks like a view of camerad\'s buffer, whose chroma begins at row {luma_rows}, not '
             f"{height}. Give the planes where they lie: with rows = buffer.reshape(-1, {stride}), that is "
-            f"(rows[:{height}, :{width}], rows[uv_offset // {stride} :][:{height // 2}, :{width}])"
+            f"(rows[:{height}, :{width}], rows[uv_offset // {stride} :][:{height // 2}, :{width}]). If its chroma does "
+            f"begin at row {height}, give (frame[:{height}], frame[{height}:])"
         )
 
 

@@ -17,7 +17,8 @@ from camwarp._native import InputError
 
 PICTURES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
 TYPES = (*PICTURES, "sensor_msgs/msg/CameraInfo", "tf2_msgs/msg/TFMessage")
-PART = re.compile(r"(.*?)[-_\d]*\.(bag|bag\.active|db3|mcap)(\.zstd)?")
+# A part's number follows its bag's name and, where ROS 1 split it, the time at which that part began.
+PART = re.compile(r"(.*?)(?:(?:\d{4}(?:-\d\d){5})?_(\d+))?\.(bag|bag\.active|db3|mcap)(\.zstd)?")
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 # rosbags keeps a file's index in memory. Past these it would be large, and the file is read in its own order.
 MOST_INDEXED_ROS1_MESSAGES = 200_000
@@ -41,7 +42,7 @@ class Bag:
         present = {part.name.removesuffix(".zstd") for part in self._parts}
         self._missing = [place / name for name in listed_files if name not in present]
         if not present <= set(listed_files):
-            listed_topics = [topic for part in self._parts for topic in _topics_in(part)]
+            listed_topics = [topic for part in self._parts for topic in _topics_in(part, len(self._parts) == 1)]
         self.topics = {topic.name: topic.type for topic in listed_topics if topic.type in TYPES}
 
     def read(self, topics: Collection[str]) -> Iterator[Item]:
@@ -65,9 +66,11 @@ def _parts_in(folder: Path) -> list[Path]:
     parts = [file for file in found if file.suffix != ".zstd" or file.with_suffix("") not in found]
     if not parts:
         raise InputError(f"{folder} holds no .bag, .db3 or .mcap file")
-    if len({found[part][1] for part in parts}) > 1:
+    numbers = {found[part][2] for part in parts}
+    are_parts = None not in numbers and len(numbers) == len(parts) and len({found[part][1] for part in parts}) == 1
+    if len(parts) > 1 and not are_parts:
         raise InputError(f"{folder} holds several bags. Name one of its files.")
-    return sorted(parts, key=lambda part: [int(number) for number in re.findall(r"\d+", part.name)])
+    return sorted(parts, key=lambda part: int(found[part][2] or 0))
 
 
 def _metadata_of(folder: Path) -> tuple[list[str], list[Topic]]:
@@ -135,12 +138,16 @@ def _absolute(topic: str) -> str:
     return topic if topic.startswith("/") else f"/{topic}"
 
 
-def _topics_in(part: Path) -> list[Topic]:
+def _topics_in(part: Path, is_alone: bool) -> list[Topic]:
     with _unpacked(part) as (file, _):
         if is_ros1(file) and (index := ros1_index(file)):
             return index[0]
         if (reader := _indexed_reader(file)) is None:
-            return [item for item in salvage(file, ()) if isinstance(item, Topic)]
+            items = list(salvage(file, ()))
+            topics = [item for item in items if isinstance(item, Topic)]
+            if items and not topics and is_alone:
+                raise InputError(f"{part} {items[0]}: it has no topic that can be read")
+            return topics
         with contextlib.closing(reader):
             return [Topic(each.topic, each.msgtype) for each in reader.connections if each.msgcount]
 

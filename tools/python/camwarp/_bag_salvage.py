@@ -169,7 +169,14 @@ def _mcap(
     source: _Bytes, types: dict[int, str], topics: dict[int, Topic], wanted: Collection[str], is_chunk: bool
 ) -> Iterator[Topic | Item]:
     while source.left or not is_chunk:
-        kind, record = source.number(1), _Bytes(source.sized(8))
+        kind, size = source.number(1), source.number(8)
+        if kind == MCAP_CHUNK and size > source.left and not is_chunk:
+            source.take(28)  # Its times, size and checksum.
+            if not source.sized():  # Not compressed, so the records before the cut are whole.
+                source.take(8)
+                yield from _mcap(source, types, topics, wanted, is_chunk=True)
+            raise EOFError
+        record = _Bytes(source.take(size))
         if kind == 0:  # Zeros, where the power failed before the data was on the disk.
             raise EOFError
         if kind == MCAP_DATA_END:

@@ -91,8 +91,11 @@ def _warp(given: argparse.Namespace) -> None:
     path = _bag_file_or_folder(given.bag)
     part = {"start_s": given.start_s, "frames": given.frames}
     with read(path, given.config, outputs=given.output, scale=given.scale, **part) as reader:
-        for output, count in reader.save(given.out).items():
-            print(f"{output}: {count} in {given.out}")
+        counts = reader.save(given.out)
+    if not any(counts.values()):
+        raise InputError(f"{path} gave no tensor")
+    for output, count in counts.items():
+        print(f"{output}: {count} in {given.out}")
 
 
 def _bag_file_or_folder(path: Path) -> Path:

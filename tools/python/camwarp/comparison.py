@@ -33,6 +33,7 @@ LIMITED_RANGE = 219 / 255
 LEAST_SHIFT_PX = 0.05
 # Filters differ in fine detail and colours in the means of blocks, so colours are judged on those.
 BLOCK_PX = 6
+LEAST_COARSE_UNLIKENESS = 0.005
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,8 @@ def _study(ours: Pictures, theirs: Pictures) -> list[Finding]:
     for find in _find_flip_and_order, _find_whole_shift:
         found, ours, theirs = find(ours, theirs)
         findings += found
+    if scale := _find_scale(ours, theirs):
+        return findings + scale
     if _unlikeness(_blocks(ours), _blocks(theirs)) > 0.8:
         return [("unknown", "they hardly resemble each other; check that they show the same frame and view")]
     found, ours = _find_colours(ours, theirs)
@@ -107,7 +110,10 @@ def _study(ours: Pictures, theirs: Pictures) -> list[Finding]:
     findings += found
     # Undoing a change of colour leaves its rounding and clipping behind, which is no filter.
     is_left = _unlikeness(ours, theirs) > 0.01 if found else not np.allclose(ours, theirs)
-    if is_left or not findings:
+    coarse_share = np.square(_blocks(ours - theirs)).mean() / max(np.square(ours - theirs).mean(), 1e-30)
+    if coarse_share > 0.4 and _unlikeness(_blocks(ours), _blocks(theirs)) > LEAST_COARSE_UNLIKENESS:
+        findings.append(("unknown", "they differ in more than fine detail; check that they show the same view"))
+    elif is_left or not findings:
         advice = "set `interpolation` to their library's, and check that both decode the picture alike"
         findings.append(("filter", f"they differ in fine detail alone; {advice}"))
     return findings
@@ -178,6 +184,35 @@ def _find_whole_shift(ours: Pictures, theirs: Pictures) -> tuple[list[Finding], 
         return [], ours, theirs
     text = f"theirs lies {right} px to the right and {down} px lower; see the view's `offset` and `anchor`"
     return [("shift", text)], moved, kept
+
+
+def _find_scale(ours: Pictures, theirs: Pictures) -> list[Finding]:
+    """A zoom about the middle, along each axis: what another size before a centre crop looks like."""
+    if min(ours.shape[2:]) < 32 or _unlikeness(_blocks(ours), _blocks(theirs)) < LEAST_COARSE_UNLIKENESS:
+        return []
+    one, other = (each[0].mean(axis=0) for each in (ours, theirs))
+
+    def middle(length: int, share: float) -> NDArray[np.float64]:
+        """Weights that shrink that share of an axis to 32 values."""
+        step = min(share, 1) * length / 32
+        distances = (np.arange(length) - (length - 1) / 2) / step - (np.arange(32)[:, None] - 15.5)
+        weights = np.exp(-2 * np.square(distances * min(step, 1)))
+        return np.asarray(weights / weights.sum(axis=1, keepdims=True))
+
+    def unlikeness(zoom: tuple[float, float]) -> float:
+        (x, y), (height, width) = zoom, one.shape
+        a, b = middle(height, 1 / y) @ one @ middle(width, 1 / x).T, middle(height, y) @ other @ middle(width, x).T
+        return _unlikeness(a[None, None], b[None, None])
+
+    zooms = np.geomspace(0.5, 2, 41)
+    best = min([each for zoom in zooms for each in ((zoom, zoom), (zoom, 1), (1, zoom))], key=unlikeness)
+    for reach in 0.16, 0.08, 0.04, 0.02, 0.01, 0.005:
+        steps = itertools.product((1 - reach, 1, 1 + reach), repeat=2)
+        best = min([(best[0] * x, best[1] * y) for x, y in steps], key=unlikeness)
+    if np.abs(np.log(best)).max() < 0.015 or unlikeness(best) > unlikeness((1, 1)) / 5:
+        return []
+    text = f"theirs is about {best[0]:.2f} times as wide and {best[1]:.2f} times as tall, cut to the same size"
+    return [("shift", f"{text}; see `scaled_size` and `fit`")]
 
 
 def _find_fine_shift(ours: Pictures, theirs: Pictures) -> list[Finding]:

@@ -101,6 +101,13 @@ def test_folders_of_stamped_images_pair_by_their_names_and_keep_those_times(tmp_
         ("1700000000000 1700000000033 1700000000100", [0, 33, 100]),
         ("n015__CAM__1532402927612460 n015__CAM__1532402927662460 n015__CAM__1532402927762460", [0, 50, 150]),
         ("990000000 1020000000 1090000000", [0, 30, 100]),
+        ("1700000000_970000000 1700000001_3000000 1700000001_70000000", [0, 33, 100]),
+        ("1700000000_000001 1700000000_000002 1700000000_000004", [0, 50, 150]),
+        ("2024-01-31_23-59-59.97 2024-02-01_00-00-00.00 2024-02-01_00-00-00.07", [0, 30, 100]),
+        ("20240131T120059Z 20240131T120100Z 20240131T120102Z", [0, 1000, 3000]),
+        ("1700000000000_cam0 1700000000033_cam0 1700000000100_cam0", [0, 33, 100]),
+        ("0000_0.5 0001_0.25 0002_0.75", [0, 50, 100]),
+        ("b7_1700000000.00 a1_1700000000.03 c2_1700000000.10", [0, 30, 100]),
     ],
 )
 def test_names_give_the_order_and_the_times(tmp_path, names, times_ms):
@@ -134,9 +141,24 @@ def test_lists_with_times_as_tum_and_euroc_have_them(tmp_path):
         assert made.times_ms == [1500, 1540, 1600]
 
 
-def test_a_folder_with_two_cameras_images_is_refused(tmp_path):
-    for stamps in "1700000000.10 1700000000.15", "0001 0002":
-        for camera in "left", "right":
-            for stamp in stamps.split():
-                save(tmp_path / f"{stamps}/{camera}_{stamp}.png", pictures(1)[0])
-        assert "glob" in refusal(tmp_path, tmp_path / stamps)
+@pytest.mark.parametrize(
+    "names",
+    [
+        "left_0001 left_0002 right_0001 right_0002",
+        "0001_left 0002_left 0001_right 0002_right",
+        "left_1700000000.10 left_1700000000.15 right_1700000000.11 right_1700000000.16",
+    ],
+)
+def test_a_folder_with_two_cameras_images_is_refused(tmp_path, names):
+    for name in names.split():
+        save(tmp_path / f"both/{name}.png", pictures(1)[0])
+    assert "glob" in refusal(tmp_path, tmp_path / "both")
+
+
+@pytest.mark.parametrize(("first", "lead"), [(4, 4), (900, 0)])
+def test_numbered_folders_pair_by_their_numbers_where_those_overlap(tmp_path, first, lead):
+    for tick, rgb in enumerate(TICKS):
+        save(tmp_path / f"a/{tick:04}.png", rgb)
+        if tick >= 4:
+            save(tmp_path / f"b/{first + tick - 4:04}.png", rgb)
+    assert pairs(tmp_path, "a", "b")[0] == [(lead + i, 4 + i) for i in range(4)]
