@@ -138,8 +138,8 @@ def status(root, condition=lambda report: report["healthy"]):
 
 def assert_main_job_equals_the_reference(root, tmp_path):
     root.run(
-        f"""cd /home/member; camwarp listen --output img --out live --timeout 100 2>log &
-        until grep -q waiting log; do sleep 0.1; done
+        f"""cd /home/member; rm -rf live; camwarp listen --output img --out live --timeout 100 2>log &
+        until grep -q waiting log; do kill -0 $!; sleep 0.1; done
         camwarp replay --config /etc/camwarp/rig.yaml {INPUT} --lossless --rate 200; wait $!; rm log""",
         "member",
     )

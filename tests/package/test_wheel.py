@@ -55,4 +55,4 @@ def test_pip_installs_a_typed_package_from_a_git_url(tmp_path, monkeypatch):
 
     (tmp_path / "typed.py").write_text("import camwarp\nreveal_type(next(camwarp.read('route')).frame_id)\n")
     mypy = [sys.executable, "-m", "mypy", "--strict", "--python-executable", "env/bin/python", "typed.py"]
-    assert re.search(r'Revealed type is "(builtins\.)?int"', subprocess.check_output(mypy, text=True))
+    assert re.search(r'Revealed type is "(builtins\.)?int \| None"', subprocess.check_output(mypy, text=True))
