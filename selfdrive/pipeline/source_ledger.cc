@@ -69,19 +69,21 @@ void SourceLedger::judge_live(Frame& frame, CaptureClock clock, const ClockOffse
   if (info.capture_ns == 0) return;
 
   const int64_t publish_ns = std::min(info.publish_ns, now_ns);
-  const int64_t behind_best_ns = lag_behind_best_ns(info.capture_ns, publish_ns);
+  const int64_t behind_best_ns = lag_behind_best_ns(info.capture_ns, publish_ns, now_ns);
   const std::optional<int64_t> offset_ns = offset_of(clock, offsets);
   stats.lag_ns = offset_ns ? difference_ns(difference_ns(publish_ns, *offset_ns), info.capture_ns) : behind_best_ns;
   // A frame from the future is not on the clock that the rig names.
   lag_ns_ = stats.lag_ns >= 0 ? stats.lag_ns : behind_best_ns;
 }
 
-int64_t SourceLedger::lag_behind_best_ns(int64_t capture_ns, int64_t publish_ns) {
-  const int64_t delay_ns = difference_ns(publish_ns, capture_ns);
+// A polled source knows only that a frame came after `publish_ns`. So the best is reckoned from `now_ns`, when the
+// frame was surely there: one that is too good would make every later frame stale.
+int64_t SourceLedger::lag_behind_best_ns(int64_t capture_ns, int64_t publish_ns, int64_t now_ns) {
+  const int64_t delay_ns = difference_ns(now_ns, capture_ns);
   const int64_t drifted_ns =
-      best_ ? later_by(best_->delay_ns, distance_ns(publish_ns, best_->publish_ns) / kNsPerNsOfDrift) : delay_ns;
-  best_ = {std::min(delay_ns, drifted_ns), publish_ns};
-  return distance_ns(delay_ns, best_->delay_ns);
+      best_ ? later_by(best_->delay_ns, distance_ns(now_ns, best_->seen_ns) / kNsPerNsOfDrift) : delay_ns;
+  best_ = {std::min(delay_ns, drifted_ns), now_ns};
+  return std::max<int64_t>(0, difference_ns(difference_ns(publish_ns, capture_ns), best_->delay_ns));
 }
 
 void SourceLedger::count_dropped(uint64_t serial, Drop reason) {

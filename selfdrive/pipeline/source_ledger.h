@@ -37,10 +37,10 @@ class SourceLedger {
   // The least that the stream has taken from capture to publication, which includes the offset between two clocks.
   struct Best {
     int64_t delay_ns;
-    int64_t publish_ns;
+    int64_t seen_ns;
   };
 
-  int64_t lag_behind_best_ns(int64_t capture_ns, int64_t publish_ns);
+  int64_t lag_behind_best_ns(int64_t capture_ns, int64_t publish_ns, int64_t now_ns);
 
   uint64_t serial_ = 0;
   uint64_t admitted_id_ = 0;

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import struct
 import sys
 import time
@@ -16,8 +17,9 @@ from tests.selfdrive.daemon.harness import CAMERA, copy_of, end, now_ns, stop
 from tests.selfdrive.daemon.openpilot_peers import OldServer, Queue, calibration_event
 
 
-def rig_of(*cameras, rest=""):
-    lines = ["cameras:", *(f"  {name}: {{{CAMERA}, visionipc: {name}, clock: simulated}}" for name in cameras)]
+def rig_of(*cameras, rest="", clock="simulated"):
+    """OldServer's capture times only count its frames."""
+    lines = ["cameras:", *(f"  {name}: {{{CAMERA}, visionipc: {name}, clock: {clock}}}" for name in cameras)]
     lines += ["outputs:", *(f"  {name}_copy: {copy_of(name)}" for name in cameras)]
     return "\n".join(lines) + "\n" + rest
 
@@ -39,7 +41,7 @@ def test_commas_own_server_through_a_restart_with_calibration(world, prefix, tmp
     def camerad(stride):
         return world.spawn(sys.executable, openpilot_peers.__file__, stride, tmp_path / "pitch")
 
-    rig = rig_of("road", "wide", rest="sets: {driving: {outputs: [road_copy, wide_copy]}}")
+    rig = rig_of("road", "wide", rest="sets: {driving: {outputs: [road_copy, wide_copy]}}", clock="own")
     daemon = world.daemon(rig, "--state-dir", world.state)
     road, wide = world.consumer("road_copy"), world.consumer("wide_copy")
     server = camerad(64)
@@ -65,6 +67,21 @@ def test_commas_own_server_through_a_restart_with_calibration(world, prefix, tmp
         assert queue.stat().st_size == (1 << 20) + 624 and queue.read_bytes()[:8] == bytes(8)
     stop(daemon)
     assert (world.state / "road.calibration").exists()
+
+
+def test_frames_stay_fresh_when_the_daemon_starts_after_camerad_or_is_held_up(world, prefix, tmp_path):
+    world.spawn(sys.executable, openpilot_peers.__file__, 64, tmp_path / "pitch")
+    queue = Path(f"/dev/shm/msgq_{prefix}/visionipc_camerad_0")
+    wait_until(lambda: queue.exists() and any(queue.read_bytes()[8:16]), "camerad's first frame")
+    daemon = world.daemon(rig_of("road", clock="own"))
+    consumer = world.consumer("road_copy")
+    consumer.next(count=10)
+    daemon.send_signal(signal.SIGSTOP)
+    time.sleep(2.5)  # Well past max_age_ms.
+    daemon.send_signal(signal.SIGCONT)
+    resumed_ns = now_ns()
+    status = world.status(lambda status: status["publishNs"] > resumed_ns + 2_000_000_000)
+    assert status["road"]["drops"]["stale"] <= 4 and not status["road_copy"]["problem"]
 
 
 def test_the_2025_layout_over_several_laps_of_its_queue(world, prefix):
