@@ -1,6 +1,6 @@
 #include "selfdrive/recordings/npy.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <stdexcept>
 

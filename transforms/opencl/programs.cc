@@ -1,6 +1,6 @@
 #include "transforms/opencl/programs.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cctype>
 

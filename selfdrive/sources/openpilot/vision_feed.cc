@@ -1,6 +1,6 @@
 #include "selfdrive/sources/openpilot/vision_feed.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>

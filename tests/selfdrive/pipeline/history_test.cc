@@ -1,6 +1,6 @@
 // History, stacks and side tensors, as TensorMaker makes them and TensorRenderer makes them again.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 

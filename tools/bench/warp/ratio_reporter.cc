@@ -1,6 +1,6 @@
 #include "tools/bench/warp/ratio_reporter.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
