@@ -9,11 +9,11 @@
 #include <stdexcept>
 #include <utility>
 
+#include "transforms/yuv_change.h"
+
 namespace camwarp {
 namespace {
 
-constexpr int kGainShift = 16;
-constexpr int kChromaZero = 128;
 constexpr uint8_t kOpaque = 255;
 
 size_t row_offset(const FrameLayout& layout, int plane, int y) {
@@ -39,26 +39,6 @@ void copy_samples(const uint8_t* from, ptrdiff_t from_step, uint8_t* to, ptrdiff
   } else {
     for (int i = 0; i < count; ++i) to[i * to_step] = from[i * from_step];
   }
-}
-
-int fixed(double gain) { return static_cast<int>(std::lround(gain * (1 << kGainShift))); }
-
-uint8_t to_byte(int sum) {
-  return static_cast<uint8_t>(std::clamp((sum + (1 << (kGainShift - 1))) >> kGainShift, 0, 255));
-}
-
-// What one step of U (or V) in one standard adds to Y, U and V in another.
-struct Gains {
-  int y, u, v;
-};
-
-Gains chroma_gains(const YuvStandard& from, const YuvStandard& to, double u, double v) {
-  const double blue = 2 * (1 - from.kb) * u / from.chroma_span;
-  const double red = 2 * (1 - from.kr) * v / from.chroma_span;
-  const double green = -(from.kr * red + from.kb * blue) / from.kg;
-  const double luma = to.kr * red + to.kg * green + to.kb * blue;
-  return {fixed(luma * to.y_span), fixed((blue - luma) / (2 * (1 - to.kb)) * to.chroma_span),
-          fixed((red - luma) / (2 * (1 - to.kr)) * to.chroma_span)};
 }
 
 // Calls `convert` with each pixel's three samples, of which grey has three equal ones, and stores what it returns.
@@ -126,11 +106,7 @@ void copy_frame(const FrameLayout& from, std::span<const uint8_t> source, const 
 }
 
 Frame recolor(const Frame& picture, ColorSpace from, ColorSpace to) {
-  const YuvStandard source(from), target(to);
-  const Gains from_u = chroma_gains(source, target, 1, 0), from_v = chroma_gains(source, target, 0, 1);
-  const int luma_gain = fixed(target.y_span / source.y_span);
-  const int luma_offset = fixed(target.y_black) - luma_gain * static_cast<int>(source.y_black);
-
+  const YuvChange change(from, to);
   const FrameLayout layout = FrameLayout::packed(picture.layout.size, picture.layout.format);
   std::vector<uint8_t> bytes(layout.end());
   const std::vector<ChannelLayout> ins = channels_of(picture.layout), outs = channels_of(layout);
@@ -145,16 +121,16 @@ Frame recolor(const Frame& picture, ColorSpace from, ColorSpace to) {
     const uint8_t *in_u = in(1, row), *in_v = in(2, row);
     uint8_t *out_u = out(1, row), *out_v = out(2, row);
     for (size_t x = 0, width = luma_terms.size(); x < width; ++x) {
-      const int u = in_u[x * chroma_step] - kChromaZero, v = in_v[x * chroma_step] - kChromaZero;
-      out_u[x * chroma_step] = to_byte((kChromaZero << kGainShift) + from_u.u * u + from_v.u * v);
-      out_v[x * chroma_step] = to_byte((kChromaZero << kGainShift) + from_u.v * u + from_v.v * v);
-      terms[x] = luma_offset + from_u.y * u + from_v.y * v;
+      const int u = in_u[x * chroma_step], v = in_v[x * chroma_step];
+      out_u[x * chroma_step] = change.u_of(u, v);
+      out_v[x * chroma_step] = change.v_of(u, v);
+      terms[x] = change.luma_term(u, v);
     }
     for (int y = chroma.down * row; y < std::min(chroma.down * (row + 1), layout.size.height); ++y) {
       const uint8_t* in_y = in(0, y);
       uint8_t* out_y = out(0, y);
       for (size_t x = 0, width = static_cast<size_t>(layout.size.width); x < width; ++x) {
-        out_y[x * luma_step] = to_byte(luma_gain * in_y[x * luma_step] + terms[x >> shift]);
+        out_y[x * luma_step] = change.y_of(in_y[x * luma_step], terms[x >> shift]);
       }
     }
   }
@@ -170,13 +146,14 @@ Frame without_yuv(const Frame& picture, ColorSpace color, PixelFormat format) {
   if (from == ColorModel::kRgb) {
     // Pillow's "L".
     const YuvStandard weights({.matrix = ColorMatrix::kBt601});
-    const int red = fixed(weights.kr), green = fixed(weights.kg), blue = fixed(weights.kb);
+    const int red = YuvChange::fixed(weights.kr), green = YuvChange::fixed(weights.kg),
+              blue = YuvChange::fixed(weights.kb);
     return map_pixels(picture, format,
-                      [=](int r, int g, int b) { return grey(to_byte(red * r + green * g + blue * b)); });
+                      [=](int r, int g, int b) { return grey(YuvChange::to_byte(red * r + green * g + blue * b)); });
   }
   if (format != PixelFormat::kMono) return map_pixels(picture, format, ResizeRgbFromYuv(color));
   const RgbFromYuv rgb(color);
-  return map_pixels(picture, format, [rgb](int y, int, int) { return grey(rgb(y, kChromaZero, kChromaZero)[0]); });
+  return map_pixels(picture, format, [rgb](int y, int, int) { return grey(rgb(y, kNoColor, kNoColor)[0]); });
 }
 
 bool can_turn(const FrameLayout& layout, Orientation orientation) {
