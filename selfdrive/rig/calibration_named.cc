@@ -63,7 +63,7 @@ constexpr auto kColmapLenses = std::to_array<NamedLens>({
 
 constexpr size_t kMostCameras = 1 << 16;
 
-const NamedLens& row_called(std::span<const NamedLens> rows, const Node& type) {
+NamedLens row_called(std::span<const NamedLens> rows, const Node& type) {
   for (const NamedLens& row : rows) {
     if (lower_case(row.type) == lower_case(type.text()) && !row.numbers.empty()) return row;
   }
@@ -99,7 +99,7 @@ Lens named_lens(const NamedLens& row, const std::vector<Node>& maps) {
 }
 
 CalibratedCamera read_vins(const Node& root) {
-  const NamedLens& row = row_called(kVinsLenses, root.at("model_type"));
+  const NamedLens row = row_called(kVinsLenses, root.at("model_type"));
   std::vector<Node> maps = {root.at("projection_parameters")};
   for (const std::string_view key : {"distortion_parameters", "mirror_parameters"}) {
     if (const auto map = root.find(key)) maps.push_back(*map);
@@ -204,7 +204,7 @@ std::vector<std::string_view> colmap_order(const NamedLens& row) {
 // `words` are a line of cameras.txt: id, model, width, height and the model's numbers.
 CalibratedCamera read_colmap(const std::string& place, const std::vector<std::string_view>& words) {
   const auto node = [&](size_t index) { return Node::of_text(place, words[index]); };
-  const NamedLens& row = row_called(kColmapLenses, node(1));
+  const NamedLens row = row_called(kColmapLenses, node(1));
   const std::vector<std::string_view> names = colmap_order(row);
   if (words.size() != 4 + names.size()) {
     refuse("{}: a {} camera has a size and {} numbers; is the file cut?", place, row.type, names.size());
@@ -224,7 +224,7 @@ std::string colmap_text(std::string_view name, std::string_view bytes) {
   for (auto count = take_little_endian<uint64_t>(name, bytes); count > 0; --count) {
     const auto id = take_little_endian<uint32_t>(name, bytes), model = take_little_endian<uint32_t>(name, bytes);
     if (model >= kColmapLenses.size()) return "";
-    const NamedLens& row = row_called(kColmapLenses, Node::of_text(name, kColmapLenses[model].type));
+    const NamedLens row = row_called(kColmapLenses, Node::of_text(name, kColmapLenses[model].type));
     text += fmt::format("{} {}", id, row.type);
     for (int side = 0; side < 2; ++side) text += fmt::format(" {}", take_little_endian<uint64_t>(name, bytes));
     for (size_t left = colmap_order(row).size(); left > 0; --left) {

@@ -90,7 +90,7 @@ std::optional<Preprocess> read_model_config(const Node& output, Size camera_size
     keys->allow_keys({"imgsz", "task", "dynamic", "stride", "head"});
     return read_ultralytics(*keys, request);
   }
-  const std::string& name = node->at("file").text();
+  const std::string name = node->at("file").text();
   Preprocess model = node->blame([&] { return read_preprocess(Node::from_yaml(name, read_text(name)), request); });
   model.library = fmt::format("{}, as {}", name, model.library);
   return model;

@@ -4,6 +4,7 @@
 #include <capnp/serialize.h>
 #include <zstd.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <memory>
 #include <thread>
