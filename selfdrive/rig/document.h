@@ -51,7 +51,7 @@ class Node {
   std::array<double, N> numbers() const {
     const std::vector<double> values = numbers();
     if (values.size() != N) fail("expected {} numbers, not {}", N, values.size());
-    std::array<double, N> result;
+    std::array<double, N> result{};
     std::ranges::copy(values, result.begin());
     return result;
   }
