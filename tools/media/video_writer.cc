@@ -129,7 +129,7 @@ struct VideoWriter::Impl {
   }
 
   std::string name;
-  int64_t period_ns;
+  int64_t period_ns = 0;
   Destination destination;
   Converter converter{ChromaSiting::kLeft};
   AvPtr<AVCodecContext> encoder;
@@ -139,7 +139,9 @@ struct VideoWriter::Impl {
 };
 
 VideoWriter::VideoWriter(const std::filesystem::path& path, int64_t period_ns, FileOptions options)
-    : impl_(new Impl{path == "-" ? "standard output" : path.string(), std::clamp(period_ns, kNsPerMs, kNsPerSecond)}) {
+    : impl_(std::make_unique<Impl>()) {
+  impl_->name = path == "-" ? "standard output" : path.string();
+  impl_->period_ns = std::clamp(period_ns, kNsPerMs, kNsPerSecond);
   silence_ffmpeg();
   if (path != "-") {
     impl_->destination.file.emplace(path, options);

@@ -15,7 +15,13 @@
 #include <fastdds/dds/subscriber/DataReader.hpp>
 #include <fastdds/dds/subscriber/SampleInfo.hpp>
 #include <fastdds/dds/subscriber/Subscriber.hpp>
+#if __has_include(<fastdds/rtps/transport/UDPv4TransportDescriptor.hpp>)
+#define FAST_DDS_3
+#include <fastdds/rtps/builtin/data/PublicationBuiltinTopicData.hpp>
+#include <fastdds/rtps/transport/UDPv4TransportDescriptor.hpp>
+#else
 #include <fastdds/rtps/transport/UDPv4TransportDescriptor.h>
+#endif
 #include <fmt/format.h>
 
 #include <cstring>
@@ -30,13 +36,50 @@
 namespace {
 
 using namespace eprosima::fastdds::dds;
-using eprosima::fastrtps::rtps::SerializedPayload_t;
-using eprosima::fastrtps::rtps::WriterDiscoveryInfo;
+#ifdef FAST_DDS_3
+namespace rtps = eprosima::fastdds::rtps;
+#else
+namespace rtps = eprosima::fastrtps::rtps;
+#endif
 
 void say(const std::string& line) { std::cout << line + "\n" << std::flush; }
 
+bool pack(const void* data, rtps::SerializedPayload_t& payload) {
+  const auto& bytes = *static_cast<const std::string*>(data);
+  std::memcpy(payload.data, bytes.data(), bytes.size());
+  payload.length = static_cast<uint32_t>(bytes.size());
+  return true;
+}
+
+bool unpack(const rtps::SerializedPayload_t& payload, void* data) {
+  static_cast<std::string*>(data)->assign(reinterpret_cast<const char*>(payload.data), payload.length);
+  return true;
+}
+
+uint32_t size_of(const void* data) { return static_cast<uint32_t>(static_cast<const std::string*>(data)->size()); }
+
 class Bytes final : public TopicDataType {
  public:
+#ifdef FAST_DDS_3
+  explicit Bytes(const std::string& name) {
+    set_name(name);
+    max_serialized_type_size = 4096;
+  }
+
+  bool serialize(const void* data, rtps::SerializedPayload_t& payload, DataRepresentationId_t /*kind*/) override {
+    return pack(data, payload);
+  }
+  bool deserialize(rtps::SerializedPayload_t& payload, void* data) override { return unpack(payload, data); }
+  uint32_t calculate_serialized_size(const void* data, DataRepresentationId_t /*kind*/) override {
+    return size_of(data);
+  }
+  void* create_data() override { return new std::string(); }
+  void delete_data(void* data) override { delete static_cast<std::string*>(data); }
+  bool compute_key(rtps::SerializedPayload_t& /*payload*/, InstanceHandle_t& /*handle*/, bool /*md5*/) override {
+    return false;
+  }
+  bool compute_key(const void* /*data*/, InstanceHandle_t& /*handle*/, bool /*md5*/) override { return false; }
+#else
   explicit Bytes(const std::string& name) {
     setName(name.c_str());
     m_typeSize = 4096;
@@ -44,22 +87,15 @@ class Bytes final : public TopicDataType {
     auto_fill_type_information(false);
   }
 
-  bool serialize(void* data, SerializedPayload_t* payload) override {
-    const auto& bytes = *static_cast<std::string*>(data);
-    std::memcpy(payload->data, bytes.data(), bytes.size());
-    payload->length = static_cast<uint32_t>(bytes.size());
-    return true;
-  }
-  bool deserialize(SerializedPayload_t* payload, void* data) override {
-    static_cast<std::string*>(data)->assign(reinterpret_cast<const char*>(payload->data), payload->length);
-    return true;
-  }
+  bool serialize(void* data, rtps::SerializedPayload_t* payload) override { return pack(data, *payload); }
+  bool deserialize(rtps::SerializedPayload_t* payload, void* data) override { return unpack(*payload, data); }
   std::function<uint32_t()> getSerializedSizeProvider(void* data) override {
-    return [data] { return static_cast<uint32_t>(static_cast<std::string*>(data)->size()); };
+    return [data] { return size_of(data); };
   }
   void* createData() override { return new std::string(); }
   void deleteData(void* data) override { delete static_cast<std::string*>(data); }
   bool getKey(void* /*data*/, InstanceHandle_t* /*handle*/, bool /*force_md5*/) override { return false; }
+#endif
 };
 
 class Reporter final : public DomainParticipantListener {
@@ -67,9 +103,20 @@ class Reporter final : public DomainParticipantListener {
   void on_publication_matched(DataWriter* writer, const PublicationMatchedStatus& status) override {
     say(fmt::format("matched {} {}", writer->get_topic()->get_name(), status.total_count));
   }
-  void on_publisher_discovery(DomainParticipant* /*participant*/, WriterDiscoveryInfo&& found) override {
-    const auto& data = found.info.m_qos.m_userData.data_vec();
-    say(fmt::format("writer {} {}", found.info.topicName().c_str(), std::string(data.begin(), data.end())));
+#ifdef FAST_DDS_3
+  void on_data_writer_discovery(DomainParticipant* /*participant*/, rtps::WriterDiscoveryStatus /*reason*/,
+                                const PublicationBuiltinTopicData& found, bool& /*is_ignored*/) override {
+    say_writer(found.topic_name.c_str(), found.user_data.data_vec());
+  }
+#else
+  void on_publisher_discovery(DomainParticipant* /*participant*/, rtps::WriterDiscoveryInfo&& found) override {
+    say_writer(found.info.topicName().c_str(), found.info.m_qos.m_userData.data_vec());
+  }
+#endif
+
+ private:
+  static void say_writer(const char* topic, const std::vector<uint8_t>& data) {
+    say(fmt::format("writer {} {}", topic, std::string(data.begin(), data.end())));
   }
 };
 
@@ -79,7 +126,7 @@ class Saver final : public DataReaderListener {
 
   void on_data_available(DataReader* reader) override {
     std::string bytes;
-    for (SampleInfo info; reader->take_next_sample(&bytes, &info) == ReturnCode_t::RETCODE_OK;) {
+    for (SampleInfo info; reader->take_next_sample(&bytes, &info) == ReturnCode_t{};) {
       if (!info.valid_data) continue;
       std::ofstream(folder_ / "partial", std::ios::binary) << bytes;
       std::filesystem::rename(folder_ / "partial", folder_ / std::to_string(count_++));
@@ -96,7 +143,7 @@ Qos with_policy(Qos qos, const std::string& policy) {
   qos.reliability().kind = policy == "best_effort" ? BEST_EFFORT_RELIABILITY_QOS : RELIABLE_RELIABILITY_QOS;
   qos.durability().kind = policy == "latched" ? TRANSIENT_LOCAL_DURABILITY_QOS : VOLATILE_DURABILITY_QOS;
   qos.history().depth = 10;
-  qos.endpoint().history_memory_policy = eprosima::fastrtps::rtps::PREALLOCATED_WITH_REALLOC_MEMORY_MODE;
+  qos.endpoint().history_memory_policy = rtps::PREALLOCATED_WITH_REALLOC_MEMORY_MODE;
   qos.data_sharing().off();
   return qos;
 }

@@ -41,13 +41,22 @@ double median(std::vector<double> values) {
   return values[values.size() / 2];
 }
 
+// Google Benchmark renamed it in 1.8.
+const std::string& error_of(const auto& run) {
+  if constexpr (requires { run.skip_message; }) {
+    return run.skip_message;
+  } else {
+    return run.error_message;
+  }
+}
+
 }  // namespace
 
 void RatioReporter::ReportRuns(const std::vector<Run>& runs) {
   for (const Run& run : runs) {
-    if (run.error_occurred) {
+    if (!error_of(run).empty()) {
       failed_ = true;
-      fmt::print(stderr, "{}: {}\n", run.run_name.function_name, run.error_message);
+      fmt::print(stderr, "{}: {}\n", run.run_name.function_name, error_of(run));
     } else if (run.run_type == Run::RT_Iteration) {
       times_us_[run.run_name.function_name].push_back(run.GetAdjustedRealTime());
       counters_[run.run_name.function_name] = run.counters;
