@@ -78,6 +78,7 @@ def test_rusticl_gives_the_same_bytes(tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("oclgrind"), reason="Oclgrind is not installed; Debian 13 has none")
+@pytest.mark.timeout(600)  # It interprets each instruction.
 def test_kernels_run_clean_under_oclgrind(tmp_path):
     log = tmp_path / "oclgrind.log"
     # Oclgrind cannot interpret the optimiser's integers of odd widths, nor what inlining leaves behind.

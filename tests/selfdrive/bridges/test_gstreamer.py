@@ -112,7 +112,7 @@ def test_ctrl_c_ends_a_lossless_pipeline_that_has_no_daemon(gst, bus):
     pipeline = gst(f"videotestsrc ! {CAPS} ! {sink(bus, 'lossless=true')}")
     wait_until(lambda: "Still waiting for camera" in pipeline.output())
     pipeline.send_signal(signal.SIGINT)
-    assert finished(pipeline) == (0, 0)
+    assert pipeline.wait(60) == 0 and "published 0 frames" in pipeline.output()
 
 
 def test_what_would_be_misread_is_refused(gst, bus):
