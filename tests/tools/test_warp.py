@@ -69,10 +69,11 @@ def test_video_gives_the_frames_that_ffmpeg_decodes(tmp_path, name, codec):
 
 @pytest.mark.parametrize(("matrix", "full"), [("bt601", False), ("bt601", True), ("bt709", False), ("bt709", True)])
 def test_colours_become_those_of_the_camera(tmp_path, matrix, full):
-    tags = ["-colorspace", "bt709" if matrix == "bt709" else "smpte170m", "-color_range", "pc" if full else "tv"]
-    video = encode(
-        bars_nv12(matrix, full), tmp_path / "bars.mkv", "-vf", "scale=in_range=pc:out_range=pc", "-c:v", "ffv1", *tags
-    )
+    space, span = "bt709" if matrix == "bt709" else "smpte170m", "pc" if full else "tv"
+    # The frames are tagged too, or FFmpeg would convert them to the file's tags.
+    as_they_are = f"setparams=colorspace={space}:range={span},scale=in_range={span}:out_range={span}"
+    tags = ["-vf", as_they_are, "-colorspace", space, "-color_range", span]
+    video = encode(bars_nv12(matrix, full), tmp_path / "bars.mkv", "-c:v", "ffv1", *tags)
     for wanted, wanted_full in [("bt601", False), ("bt709", True)]:
         warp(
             tmp_path,

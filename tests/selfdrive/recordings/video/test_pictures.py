@@ -118,6 +118,7 @@ def test_pixels_that_are_not_square_are_shown_as_players_show_them(tmp_path):
 @pytest.mark.parametrize(("curve", "name"), [("arib-std-b67", "HLG"), ("smpte2084", "PQ")])
 def test_hdr_is_refused_with_a_command_that_works(tmp_path, curve, name):
     tags = ["-colorspace", "bt2020nc", "-color_primaries", "bt2020", "-color_trc", curve, "-color_range", "tv"]
+    tags += ["-vf", f"setparams=color_trc={curve}:color_primaries=bt2020"]  # FFmpeg 7 takes them from the frames.
     path = encode(tmp_path / "a.mp4", pictures(1), *LOSSLESS, "-pix_fmt", "yuv420p10le", *tags)
     message = refusal(tmp_path, path)
     assert name in message
