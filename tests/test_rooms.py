@@ -6,6 +6,7 @@ from collections import defaultdict
 from pathlib import PurePath
 
 from tests.conftest import ROOT
+from tools.build.layout import ROOMS
 
 INNER = ["common", "transforms", "msgs", "selfdrive/rig", "selfdrive/pipeline"]
 MAY_INCLUDE = {
@@ -38,9 +39,10 @@ def test_no_include_runs_against_the_rooms():
     assert against == []
 
 
-def test_no_folders_of_selfdrive_include_each_other():
+def test_no_folders_include_each_other():
     needs = defaultdict(set)
-    for file, header in includes("selfdrive"):
-        if header.parent != file.parent:
-            needs[file.parent].add(header.parent)
+    for room in ROOMS:
+        for file, header in includes(room):
+            if header.parent != file.parent:
+                needs[file.parent].add(header.parent)
     assert len(list(graphlib.TopologicalSorter(needs).static_order())) > len(MAY_INCLUDE)

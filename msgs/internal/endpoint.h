@@ -56,6 +56,9 @@ inline constexpr IdRange kStreamIds = {2 * kIdCount + 1, 3 * kIdCount - 1};  // 
 // Says who is alive, by byte locks that the kernel drops when their process dies. The publisher holds byte 0.
 class Roster {
  public:
+  // How often to look while waiting: a process that dies says nothing, and only its lock goes.
+  static constexpr Timeout kInterval{100};
+
   explicit Roster(const Endpoint& endpoint);
 
   // Throws InputError if another holds it; `holder` reads like "a daemon".

@@ -8,8 +8,6 @@ namespace {
 
 constexpr int kLingerMs = 250;
 constexpr int kMostHeardAtOnce = 1024;
-// A reader's lock can go without any descriptor saying so.
-constexpr Timeout kRosterInterval{100};
 
 Roster claim(const Endpoint& endpoint, const std::string& name) {
   Roster roster(endpoint);
@@ -151,7 +149,7 @@ bool StreamWriter::wait_until(uint64_t sequence, bool end, Timeout timeout) {
       held_up_since_ns_ = 0;
       return true;
     }
-  } while (deadline.wait(fd(), kRosterInterval));
+  } while (deadline.wait(fd(), Roster::kInterval));
   return false;
 }
 
@@ -202,7 +200,7 @@ bool StreamWriter::wait_for_watchers(Timeout timeout) {
     hear_readers();
     if (!ended_) watchers_.find_newcomers(roster_);
     if (watchers_.all_reached(0, ended_)) return true;
-  } while (deadline.wait(fd(), kRosterInterval));
+  } while (deadline.wait(fd(), Roster::kInterval));
   return false;
 }
 

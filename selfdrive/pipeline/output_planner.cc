@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "transforms/single_use_plan.h"
+#include "transforms/dispatch/single_use_plan.h"
 
 namespace camwarp {
 namespace {

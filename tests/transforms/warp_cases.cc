@@ -6,7 +6,7 @@
 #include <cstring>
 #include <random>
 
-#include "transforms/single_use_plan.h"
+#include "transforms/dispatch/single_use_plan.h"
 
 namespace camwarp {
 namespace {

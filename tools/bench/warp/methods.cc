@@ -4,8 +4,8 @@
 #include <cstring>
 #include <set>
 
+#include "transforms/dispatch/single_use_plan.h"
 #include "transforms/sampling.h"
-#include "transforms/single_use_plan.h"
 
 namespace camwarp::bench {
 namespace {

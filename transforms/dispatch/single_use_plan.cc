@@ -1,4 +1,4 @@
-#include "transforms/single_use_plan.h"
+#include "transforms/dispatch/single_use_plan.h"
 
 #include "transforms/cpu/cpu_backend.h"
 #include "transforms/geometry/map_pass.h"

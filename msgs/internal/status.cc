@@ -13,9 +13,7 @@ using Kind = Message::Kind;
 
 // Room for a rig, a status and every camera's calibration, several times over.
 constexpr int kQueue = 8 * kMaxCameras;
-constexpr int kMostReadAtOnce = 1024;
-// One that dies says nothing: only its lock goes.
-constexpr Timeout kRosterInterval{100};
+constexpr int kMostReportsAtOnce = 1024;
 
 Roster join(const Endpoint& endpoint, StatusSubscriber::Role role) {
   Roster roster(endpoint);
@@ -99,7 +97,7 @@ void StatusPublisher::publish(const Calibration& calibration) {
 void StatusPublisher::serve() {
   bool somebody_joined = false;
   std::optional<Bytes> heard;
-  for (int i = 0; i < kMostReadAtOnce && (heard = impl_->socket.receive()); ++i) {
+  for (int i = 0; i < kMostReportsAtOnce && (heard = impl_->socket.receive()); ++i) {
     somebody_joined |= !heard->empty() && (*heard)[0] == kSubscribe;
   }
   if (somebody_joined) {
@@ -160,7 +158,7 @@ StatusSubscriber::Update StatusSubscriber::next(Timeout timeout) {
   Update update = Update::kNone;
   do {
     std::optional<Bytes> bytes;
-    for (int i = 0; i < kMostReadAtOnce && update == Update::kNone && (bytes = impl_->subscription.receive()); ++i) {
+    for (int i = 0; i < kMostReportsAtOnce && update == Update::kNone && (bytes = impl_->subscription.receive()); ++i) {
       update = impl_->take(*bytes);
     }
     impl_->subscription.readiness().set_raised(impl_->subscription.settle());
@@ -186,7 +184,7 @@ bool StatusSubscriber::wait_for_awaited(Timeout timeout) {
   do {
     while (next() != Update::kNone) continue;
     if (!impl_->roster.find(kPacerIds)) return true;
-  } while (deadline.wait(fd(), kRosterInterval));
+  } while (deadline.wait(fd(), Roster::kInterval));
   return false;
 }
 

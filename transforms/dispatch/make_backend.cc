@@ -1,6 +1,5 @@
-#include "transforms/backend.h"
-
 #include "common/error.h"
+#include "transforms/backend.h"
 #include "transforms/cpu/cpu_backend.h"
 #include "transforms/opencl/opencl_backend.h"
 #include "transforms/reference.h"
