@@ -140,7 +140,7 @@ template <typename Target, int kLoading, int kChannels, bool kOneRow>
   for (;; step()) {
 #pragma GCC unroll 1
     for (size_t i = 0; i < batch.ahead.count; ++i, batch.ahead.position += batch.ahead.pace) {
-      prefetch(batch.frame + batch.lines[batch.ahead.position >> Prefetches::kShift]);
+      prefetch(batch.later_frame + batch.lines[batch.ahead.position >> Prefetches::kShift]);
     }
 #pragma GCC unroll 1
     for (int i = 1; i < kSteps; ++i) step();

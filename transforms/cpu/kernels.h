@@ -73,8 +73,10 @@ struct BatchArgs {
   const uint32_t* offsets;       // In `frame`.
   const uint32_t* destinations;  // Of each octet's eight bytes in `out`.
   size_t octets;
-  uint8_t* out[3];        // By channel, in the order that they have in memory.
-  const uint32_t* lines;  // Offsets in `frame` that later work will read.
+  uint8_t* out[3];  // By channel, in the order that they have in memory.
+  // What later work will read: offsets in any camera's frame.
+  const uint8_t* later_frame;
+  const uint32_t* lines;
   Prefetches ahead;
 };
 

@@ -3,14 +3,17 @@
 #include <cstring>
 #include <optional>
 
+#include "transforms/cpu/memory_access.h"
 #include "transforms/cpu/octet_planner.h"
+#include "transforms/cpu/prefetch_planner.h"
 #include "transforms/map_sampler.h"
 
 namespace camwarp::cpu {
 namespace {
 
-// Taller bands make longer batches, but nothing is prefetched for the first band, so there should be many.
-int band_rows_for(Size size) { return size.height >= 512 ? 16 : 8; }
+// Taller bands make longer batches, but the first band waits for all its lines, so there should be many; and a band
+// should stay in cache.
+int band_rows_for(Size size) { return size.height < 256 ? 8 : size.height < 512 || size.width > 1024 ? 16 : 32; }
 
 // Neighbouring samples of one camera, or of none, in one of a band's rows.
 struct Span {
@@ -100,6 +103,7 @@ class MapPlan : public CpuPlan {
     for (const GridRead& read : recipe.reads) {
       const GridMap& grid = read.from_chroma_grid ? map.chroma : map.luma;
       part.grids.push_back(plan_octets(kernels_, grid, border_, cameras_, read, pass.band_rows));
+      plan_prefetches(part.grids.back(), threads() == 1);
       layer_bytes_ = std::max(layer_bytes_, part.grids.back().layer_bytes);
     }
     if (recipe.change == ColorChange::kToRgb) part.chroma_spans = spans_of(map.chroma, pass.band_rows);
@@ -150,10 +154,23 @@ class MapPlan : public CpuPlan {
 
   void run(Frames frames, uint8_t* tensor) override {
     share((format_.size.height + band_rows_ - 1) / band_rows_, tensor, [&](int first, int end, const Workspace& work) {
+      prefetch_band(first, frames);
       for (int band = first; band < end; ++band) {
         for (const Pass& pass : passes_) run_band(pass, band, frames, work);
       }
     });
+  }
+
+  // For a band that has none before it to do so.
+  void prefetch_band(int band, Frames frames) const {
+    for (const Pass& pass : passes_) {
+      for (const OctetPlan& grid : pass.parts[0].grids) {
+        for (const auto& [first, count, camera] : grid.new_lines.of(band)) {
+          if (frames[camera].bytes.empty()) continue;
+          for (const uint32_t line : std::span(grid.lines).subspan(first, count)) prefetch(&frames[camera].bytes[line]);
+        }
+      }
+    }
   }
 
   void run_band(const Pass& pass, int band, Frames frames, const Workspace& work) const {
@@ -235,7 +252,7 @@ class MapPlan : public CpuPlan {
 
   void sample_batch(const OctetPlan& grid, const Batch& batch, Frames frames, Pixel border, const Rows& out) const {
     const Reader& reader = grid.readers[batch.reader];
-    const std::span<const uint8_t> frame = frames[reader.camera].bytes;
+    const std::span<const uint8_t> frame = frames[reader.camera].bytes, later = frames[batch.later_camera].bytes;
     const BatchArgs args{.frame = frame.data(),
                          .row_step = batch.one_row ? 0 : reader.limits.stride,
                          .step = static_cast<int>(reader.limits.step),
@@ -245,8 +262,9 @@ class MapPlan : public CpuPlan {
                          .destinations = &grid.destinations[batch.first_octet],
                          .octets = batch.octets,
                          .out = {out.at(reader.channels[0]), out.at(reader.channels[1]), out.at(reader.channels[2])},
+                         .later_frame = later.data(),
                          .lines = grid.lines.data(),
-                         .ahead = batch.ahead};
+                         .ahead = later.empty() ? Prefetches{} : batch.ahead};
     if (!frame.empty() && args.step != 0) return kernels_.sample(args, batch.loading, reader.channel_count);
     for (int i = 0; i < reader.channel_count; ++i) {
       for (const uint32_t destination : std::span(args.destinations, args.octets)) {

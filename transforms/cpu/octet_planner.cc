@@ -8,11 +8,9 @@ namespace camwarp::cpu {
 namespace {
 
 // Memory answers several streams of lines sooner than one.
-constexpr size_t kPrefetchStreams = 4;
+constexpr size_t kPrefetchStreams = 6;
 
-// Measured on AVX2, by loading and for putting a tiled block in order. Only their ratios matter.
-constexpr std::array<int, kLoadingCount> kLoadingCosts = {10, 15, 21, 27, 13, 16, 20, 13, 36, 36, 44};
-constexpr int kUntilingCost = 6;
+constexpr int kUntilingCost = 6;  // Of putting a tiled block in order, on the scale of kLoadingCosts.
 
 // Eight reads of one camera on their way to being an octet. A lane that is not used may get any value.
 struct Lanes {
@@ -71,7 +69,7 @@ class Planner {
         }
         add_row(first, destination);
       }
-      prefetch_in_band_before();
+      list_lines_of_band();
       sort_into_batches();
       plan_.layer_bytes = std::max<size_t>(plan_.layer_bytes, next_layer_);
       plan_.batches.end_band();
@@ -274,31 +272,19 @@ class Planner {
     return true;
   }
 
-  // Spreads each reader's new lines evenly over its batches of the last band.
-  void prefetch_in_band_before() {
-    const std::vector<uint32_t>& starts = plan_.batches.starts;
-    const auto before = std::span(plan_.batches.all).subspan(starts[std::max<size_t>(starts.size(), 2) - 2]);
+  void list_lines_of_band() {
     for (size_t reader = 0; reader < lines_.size(); ++reader) {
       std::vector<uint32_t>& lines = lines_[reader].of_band;
-      size_t steps = 0;
-      for (const Batch& batch : before) steps += batch.reader == reader ? batch.octets / kBatchAlignment : 0;
-      if (steps != 0 && !lines.empty()) {
-        const size_t count = (lines.size() + steps - 1) / steps;
-        Prefetches next = {plan_.lines.size() << Prefetches::kShift,
-                           (lines.size() << Prefetches::kShift) / (steps * count), count};
-        for (Batch& batch : before) {
-          if (batch.reader != reader) continue;
-          batch.ahead = next;
-          next.position += batch.octets / kBatchAlignment * count * next.pace;
-        }
-        std::ranges::sort(lines);
-        const size_t stream_length = (lines.size() + kPrefetchStreams - 1) / kPrefetchStreams;
-        for (size_t start = 0; start < stream_length; ++start) {
-          for (size_t i = start; i < lines.size(); i += stream_length) plan_.lines.push_back(lines[i]);
-        }
+      if (lines.empty()) continue;
+      plan_.new_lines.all.push_back({plan_.lines.size(), lines.size(), plan_.readers[reader].camera});
+      std::ranges::sort(lines);
+      const size_t stream_length = (lines.size() + kPrefetchStreams - 1) / kPrefetchStreams;
+      for (size_t start = 0; start < stream_length; ++start) {
+        for (size_t i = start; i < lines.size(); i += stream_length) plan_.lines.push_back(lines[i]);
       }
       lines.clear();
     }
+    plan_.new_lines.end_band();
   }
 
   // A counting sort of the band's octets by kind, which keeps their order within a batch.

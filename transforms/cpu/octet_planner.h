@@ -39,11 +39,21 @@ struct Destination {
   bool is_layer;
 };
 
+// Of an octet, by loading, as measured on AVX2. Only their ratios matter.
+inline constexpr std::array<int, kLoadingCount> kLoadingCosts = {10, 15, 21, 27, 13, 16, 20, 13, 36, 36, 44};
+
 struct Batch {
   uint32_t first_octet, octets, first_offset;
   uint8_t reader, loading;
   bool one_row, is_layer;
-  Prefetches ahead;  // Of OctetPlan::lines.
+  uint8_t later_camera;  // Whose lines `ahead` asks for.
+  Prefetches ahead;      // Of OctetPlan::lines.
+};
+
+// A part of OctetPlan::lines.
+struct CameraLines {
+  size_t first, count;
+  uint8_t camera;
 };
 
 // A sample that no octet can read: part border value, across a wrap's seam, or at the plane's end. It replaces what its
@@ -75,11 +85,12 @@ struct OctetPlan {
   std::vector<uint32_t> destinations;
   std::vector<uint32_t> offsets;
   std::vector<uint16_t> weights;
-  // The offset of each cache line that a reader needs, listed once, for the band before the one that first reads it.
+  // The offset of each cache line that a reader needs, listed once: in the band that first reads it.
   std::vector<uint32_t> lines;
+  ByBand<CameraLines> new_lines;
 };
 
-// A band's rows are `rounded_up(width, kOctet)` apart.
+// A band's rows are `rounded_up(width, kOctet)` apart. The batches prefetch nothing: see prefetch_planner.h.
 OctetPlan plan_octets(const Kernels& kernels, const GridMap& grid, Border border,
                       std::span<const CameraChannels> cameras, const GridRead& read, int band_rows);
 

@@ -88,6 +88,8 @@ class CpuPlan : public Plan {
   // Ends a constructor, once `scratch_layout_` is whole.
   void allocate_scratch();
 
+  int threads() const { return threads_; }
+
   // Calls `task(first, end, workspace)` for ranges that make up 0 to `count`, on several threads if that pays.
   template <typename Task>
   void share(int count, uint8_t* tensor, const Task& task) {
