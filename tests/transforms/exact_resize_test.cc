@@ -3,7 +3,10 @@
 
 #include <gtest/gtest.h>
 
+#include <random>
+
 #include "transforms/backend.h"
+#include "transforms/cpu/pillow_axis.h"
 
 namespace camwarp {
 namespace {
@@ -50,6 +53,48 @@ TEST(ExactResizes, GiveTheLibrariesBytesOnEveryCpuTarget) {
     EXPECT_EQ(digest_of_resizes(*backend, ResizeFilter::kPillowBicubic), kPillowBicubicDigest) << name;
     EXPECT_EQ(digest_of_resizes(*backend, ResizeFilter::kOpenCvLinear), kOpenCvLinearDigest) << name;
   }
+}
+
+// A grey picture with a row for each output, digit and sign: white just where that digit has that sign.
+std::vector<uint8_t> worst_rows(const cpu::PillowAxis& axis, int width) {
+  std::vector<uint8_t> rows;
+  for (size_t output = 0; output < axis.first.size(); ++output) {
+    for (int n = 0; n < 2 * cpu::WeightDigits::kCount; ++n) {
+      rows.resize(rows.size() + width);
+      for (int tap = 0; tap < axis.taps; ++tap) {
+        const int8_t digit = axis.from(output).digits[tap / 2].digit[n / 2][tap % 2];
+        rows[rows.size() - width + axis.first[output] + tap] = (n % 2 == 0 ? digit > 0 : digit < 0) ? 255 : 0;
+      }
+    }
+  }
+  return rows;
+}
+
+TEST(ExactResizes, NoPictureOverflowsTheSumOfADigit) {
+  std::mt19937 random(1);
+  int in_digits = 0;
+  for (int i = 0; i < 300; ++i) {
+    const ResizeFilter filter = i % 2 == 0 ? ResizeFilter::kPillowBicubic : ResizeFilter::kPillowBilinear;
+    const int to = static_cast<int>(2 + random() % 30), from = static_cast<int>(1 + random() % (6 * to));
+    const cpu::PillowAxis axis({filter, from, to, 0, to}, false);
+    if (axis.from(0).digits == nullptr) continue;
+    ++in_digits;
+    const std::vector<uint8_t> frame = worst_rows(axis, from);
+    const Size size = {to, static_cast<int>(frame.size() / from)};
+    const FrameLayout layout = FrameLayout::packed({from, size.height}, PixelFormat::kMono);
+    const auto resized = [&](const std::string& name) {
+      const std::unique_ptr<Backend> backend = make_backend(name);
+      std::vector<uint8_t> tensor(size.area());
+      const auto plan = backend->make_plan(Resize{filter, size, {0, 0, size}}, {&layout, 1}, {size, Layout::kY});
+      plan->start(std::array{FrameBuffer{frame}}, tensor);
+      backend->finish();
+      return tensor;
+    };
+    const std::vector<uint8_t> wanted = resized("reference");
+    for (const std::string& name : cpu_backend_names())
+      ASSERT_EQ(resized(name), wanted) << name << " " << from << " to " << to;
+  }
+  EXPECT_GT(in_digits, 240);
 }
 
 }  // namespace

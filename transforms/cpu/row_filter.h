@@ -37,7 +37,9 @@ class RowFilter {
   // For TapRows. A row that is shorter than a window is first copied to its own `place`, below 2 * taps.height.
   const uint8_t* row(const uint8_t* frame, int y, int place, const Workspace& work) const;
 
-  // Returns the row of pixels. `rows` has one entry for each row of taps.
+  // Writes the row of pixels, and may overrun it by a block. `rows` has one entry for each row of taps.
+  void filter(const TapRows* rows, int rows_ahead, uint8_t* out) const;
+  // The same into scratch memory, which it returns.
   const uint8_t* run(const TapRows* rows, int rows_ahead, const Workspace& work) const;
   // The same into a row for each channel, which it may overrun by a block.
   void run(const TapRows* rows, int rows_ahead, const Rows& out, const Workspace& work) const;
@@ -55,7 +57,6 @@ class RowFilter {
   void clear_windows(size_t samples, Packing packing);
   int last_start() const { return std::max(row_bytes_ - kWindowBytes, 0); }
   void share_weights(const Columns& columns, Packing packing);
-  void filter(const TapRows* rows, int rows_ahead, uint8_t* out) const;
 
   const StripKernels& kernels_;
   const PlaneLayout plane_;

@@ -3,6 +3,7 @@
 #include <bit>
 #include <cstring>
 
+#include "transforms/cpu/pillow_axis.h"
 #include "transforms/cpu/row_filter.h"
 #include "transforms/cpu/strips.h"
 
@@ -24,6 +25,7 @@ class RgbStrips {
         gains_(inputs.format.color) {}
 
   int channels() const { return info_.channel_count(); }
+  const FrameLayout& layout() const { return layout_; }
   int chunk_pixels() const { return kChunkBytes / (is_yuv() ? 3 : info_.channels[0].step); }
 
   // Where transpose() puts up to `pixels`.
@@ -82,29 +84,6 @@ class RgbStrips {
   const ResizeRgbFromYuv gains_;
 };
 
-// PillowWeights as the kernels take them. An odd tap is paired with one that weighs 0.
-struct PillowAxis {
-  PillowAxis(const PillowWeights& axis, bool reversed)
-      : taps(axis.taps), pairs((taps + 1) / 2), first(axis.first), weights(first.size() * pairs) {
-    constexpr int32_t kLowRange = 1 << WeightPair::kLowBits;
-    if (reversed) std::ranges::reverse(first);
-    for (size_t i = 0; i < first.size(); ++i) {
-      const int32_t* own = &axis.weights[(reversed ? first.size() - 1 - i : i) * taps];
-      for (int tap = 0; tap < taps; ++tap) {
-        // Division keeps a small negative weight's parts small, so that no sum of them overflows.
-        WeightPair& pair = weights[i * pairs + tap / 2];
-        pair.high[tap % 2] = static_cast<int16_t>(own[tap] / kLowRange);
-        pair.low[tap % 2] = static_cast<int16_t>(own[tap] % kLowRange);
-      }
-    }
-  }
-
-  int taps;
-  size_t pairs;
-  std::vector<int32_t> first;
-  std::vector<WeightPair> weights;
-};
-
 // Narrows a strip of the frame's rows at a time, and makes each output row as soon as its taps are there.
 class PillowScaler : public Scaler {
  public:
@@ -131,7 +110,7 @@ class PillowScaler : public Scaler {
     narrowed_ = scratch.add_padded_rows(kept_.size.width, overlap + 2 * down_.pairs + kStripRows);
   }
 
-  size_t bytes() const override { return bytes_in(across_.first, across_.weights, down_.first, down_.weights); }
+  size_t bytes() const override { return across_.bytes() + down_.bytes(); }
 
   void scale(const uint8_t* frame, int top, int bottom, const Workspace& work, Sink& sink) const override {
     const Rows narrowed = narrowed_.in(work), out = row_.in(work);
@@ -147,8 +126,8 @@ class PillowScaler : public Scaler {
         held = {keep, held.end + kStripRows};
       }
       for (int c = 0; c < strips_.channels(); ++c) {
-        kernels_.pillow_down(narrowed.at(c, down_.first[y] - held.first), narrowed.pitch,
-                             &down_.weights[y * down_.pairs], down_.pairs, kept_.size.width, out.at(c) + left_);
+        kernels_.pillow_down(narrowed.at(c, down_.first[y] - held.first), narrowed.pitch, down_.from(y),
+                             kept_.size.width, out.at(c) + left_);
       }
       sink.take(y, out, work);
     }
@@ -158,13 +137,19 @@ class PillowScaler : public Scaler {
   void narrow_strip(const uint8_t* frame, int top, int last_row, const Rows& out, const Workspace& work) const {
     RowNumbers numbers;
     for (int i = 0; i < kStripRows; ++i) numbers[i] = std::min(top + i, last_row);
-    const RgbStrips::Planes planes = strips_.rows_of(frame, numbers, kStripRows);
+    const RgbStrips::Planes planes = strips_.rows_of(frame, numbers, 0);
+    LaterRows next_strip(frame, strips_.layout(), {top + kStripRows, std::min(top + 2 * kStripRows, last_row + 1)},
+                         read_, kept_.size.width * strips_.channels());
+    Lookahead later{};
     for (const auto& [outputs, pixels] : chunks_) {
       const PixelColumns in = strips_.transpose(planes, pixels, room_, work);
-      const PillowColumns axis = {&across_.first[outputs.first], &across_.weights[outputs.first * across_.pairs],
-                                  across_.pairs};
       for (int c = 0; c < strips_.channels(); ++c) {
-        kernels_.pillow_across(in[c], axis, outputs.count(), work.at<Column>(columns_[c]) + outputs.first);
+        for (int x = outputs.first; x < outputs.end;) {
+          const int count = next_strip.take(outputs.end - x, later);
+          kernels_.pillow_across(in[c], &across_.first[x], across_.from(x), count, later,
+                                 work.at<Column>(columns_[c]) + x);
+          x += count;
+        }
       }
     }
     for (int c = 0; c < strips_.channels(); ++c) {
@@ -179,6 +164,7 @@ class PillowScaler : public Scaler {
   const PillowAxis across_, down_;
   const std::vector<Chunk> chunks_;
   const RgbStrips::Room room_;
+  const Range read_ = chunks_.front().inputs.joined(chunks_.back().inputs);  // Of a row.
   ScratchRows row_, narrowed_;
   std::array<size_t, 3> columns_{};
   std::vector<int32_t> lowest_from_;  // The first row that this output row or a later one reads.
@@ -207,7 +193,9 @@ class LinearScaler : public Scaler {
       const TapRows rows = {
           filter_.row(frame, samples[0], 0, work), filter_.row(frame, samples[1], 1, work), {weights[0], weights[1]}};
       const int rows_ahead = down_[std::min(y + kOutputRowsAhead, placed_.size.height - 1)].sample[0] - samples[0];
-      if (is_final_) {
+      if (is_final_ && static_cast<size_t>(bottom - 1 - y) * row_bytes >= kFilterBlock) {
+        filter_.filter(&rows, rows_ahead, work.tensor + (placed_.y + y) * row_bytes);  // Later rows mend its overrun.
+      } else if (is_final_) {
         std::memcpy(work.tensor + (placed_.y + y) * row_bytes, filter_.run(&rows, rows_ahead, work), row_bytes);
       } else {
         filter_.run(&rows, rows_ahead, row.from(0, placed_.x), work);

@@ -32,20 +32,34 @@ struct ChannelColumns {
 struct StripRows {
   const uint8_t* const* rows;
   size_t first, count, row_bytes;
-  ptrdiff_t ahead;  // From these bytes to those that later work will read.
+  ptrdiff_t ahead;  // From these bytes to those that later work will read, or 0.
 };
 
-// Two of Pillow's weights, each cut so that its parts fit 16 bits.
-struct WeightPair {
+// Memory that later work will read, to be asked for meanwhile: `count` places with each output, `step` bytes apart.
+struct Lookahead {
+  const uint8_t* next;
+  size_t step, count;
+};
+
+// Two of Pillow's weights, each cut so that its parts fit 16 bits. Any weights can be.
+struct WeightHalves {
   static constexpr int kLowBits = 11;
   int16_t high[2], low[2];
 };
 
-// Output i weighs `pairs` pairs of samples from first[i] on.
-struct PillowColumns {
-  const int32_t* first;
-  const WeightPair* weights;
+// The same, each cut into four signed digits, the lowest first. That is faster, since every sum fits 16 bits, but holds
+// only up to about 20 taps. Each pair of digits stands twice: 32 bits are the cheapest to put in every lane.
+struct WeightDigits {
+  static constexpr int kCount = 4, kLowBits = 5;  // Of the first two. The third has the bits below `top_shift`.
+  int8_t digit[kCount][4];
+};
+
+// The weights of outputs that each weigh `pairs` pairs of samples: in digits, or else, if those are null, in halves.
+struct PillowTaps {
+  const WeightDigits* digits;
+  const WeightHalves* halves;
   size_t pairs;
+  int top_shift;
 };
 
 // A weight for each row, in the order of a column's lanes once they are widened; see wide_lane().
@@ -68,10 +82,11 @@ struct StripKernels {
   // Pixels `first` to `end`, both even, to R, G and B in turn. Two pixels share their U and V.
   void (*columns_to_rgb)(const ResizeRgbFromYuv& gains, const ChannelColumns* yuv, int first, int end, Column* out);
 
-  void (*pillow_across)(const ChannelColumns& in, const PillowColumns& axis, size_t count, Column* out);
+  // Output i reads the samples from first[i] on. It moves `later` on.
+  void (*pillow_across)(const ChannelColumns& in, const int32_t* first, const PillowTaps& taps, size_t count,
+                        Lookahead& later, Column* out);
   // One row from the `2 * pairs` rows that start at `in`. `count` is rounded up to kStripRows.
-  void (*pillow_down)(const uint8_t* in, size_t pitch, const WeightPair* weights, size_t pairs, size_t count,
-                      uint8_t* out);
+  void (*pillow_down)(const uint8_t* in, size_t pitch, const PillowTaps& taps, size_t count, uint8_t* out);
   // `rows` and `row_weights` are of the upper and of the lower taps.
   void (*linear)(const ChannelColumns* rows, const RowWeights* row_weights, const LinearColumn* axis, size_t count,
                  Column* out);

@@ -7,6 +7,7 @@
 //
 //   zip<kHalf>(a, b)         the low or high halves of two Bytes or two Words, interleaved
 //   dot(pairs, weights)      the sums of neighbouring products: Bytes (weights below 128) to Words, Words to Ints
+//   signed_dot(pairs, digits)  the same of Bytes with signed bytes, where no sum passes 16 bits
 //   high_product(a, b)       a * b >> 16, of Words
 //   narrow(a, b)             with saturation: Ints to Words, Words to Bytes
 //   load_rows, store_rows    16 bytes of one row, and, in a vector of 32, of the row 16 further on
@@ -114,7 +115,7 @@ struct StripLoops : Target {
       const size_t x = wanted + kBlockColumns <= readable ? wanted : readable - kBlockColumns;
       constexpr size_t kRowsABlock = kStripRows * kBlockColumns / kLineBytes;
       const uint8_t* const* rows = strip.rows + wanted % kLineBytes / kBlockColumns * kRowsABlock;
-      for (size_t i = 0; i < kRowsABlock; ++i) prefetch(rows[i] + strip.first + x + strip.ahead);
+      for (size_t i = 0; strip.ahead != 0 && i < kRowsABlock; ++i) prefetch(rows[i] + strip.first + x + strip.ahead);
       for (size_t lane = 0; lane < kStripRows; lane += kLanes) {
         transpose([&](int i) { return Target::load_rows(strip.rows + lane + i, strip.first + x); },
                   [&](int i, Bytes column) { store(out[x + i].of_row + lane, column); });
@@ -169,37 +170,73 @@ struct StripLoops : Target {
     }
   }
 
-  static Bytes pillow_sum(const uint8_t* in, size_t distance, const WeightPair* weights, size_t pairs) {
-    constexpr int kHighBits = PillowWeights::kShift - WeightPair::kLowBits;
+  static Bytes pillow_sum(const uint8_t* in, size_t distance, const WeightHalves* weights, const PillowTaps& taps) {
+    constexpr int kHighBits = PillowWeights::kShift - WeightHalves::kLowBits;
     Four high{}, low{};
     for (Ints& part : high.part) part += 1 << (kHighBits - 1);
 #pragma GCC unroll 1
-    for (const WeightPair* end = weights + pairs; weights != end; ++weights, in += 2 * distance) {
+    for (const WeightHalves* end = weights + taps.pairs; weights != end; ++weights, in += 2 * distance) {
       const Words high_weights = pair_of(weights->high), low_weights = pair_of(weights->low);
       for_pairs(load<Bytes>(in), load<Bytes>(in + distance), [&](int i, Words samples) {
         high.part[i] += dot(samples, high_weights);
         low.part[i] += dot(samples, low_weights);
       });
     }
-    for (int i = 0; i < 4; ++i) high.part[i] += low.part[i] >> WeightPair::kLowBits;
+    for (int i = 0; i < 4; ++i) high.part[i] += low.part[i] >> WeightHalves::kLowBits;
     return to_bytes(high, kHighBits);
   }
 
-  [[gnu::flatten]] static void pillow_across(const ChannelColumns& channel, const PillowColumns& columns, size_t count,
-                                             Column* __restrict out) {
-    const ChannelColumns in = channel;
-    const PillowColumns axis = columns;
-    for (size_t i = 0; i < count; ++i) {
-      for (size_t lane = 0; lane < kStripRows; lane += kLanes) {
-        store(out[i].of_row + lane, pillow_sum(at(in, axis.first[i]) + lane, in.step * sizeof(Column),
-                                               axis.weights + i * axis.pairs, axis.pairs));
+  // The top digit's sum is kept less 128 levels, so that it is signed like the others.
+  static Bytes pillow_sum(const uint8_t* in, size_t distance, const WeightDigits* weights, const PillowTaps& taps) {
+    constexpr int kLowBits = WeightDigits::kLowBits;
+    const int shift = PillowWeights::kShift - taps.top_shift;
+    Words sums[2][WeightDigits::kCount] = {};
+    sums[0][3] = sums[1][3] = Words{} + static_cast<int16_t>((1 << (shift - 1)) - (128 << shift));
+    const auto add_pair = [&] {
+      const auto [low, high] = zipped(load<Bytes>(in), load<Bytes>(in + distance));
+      for (int n = 0; n < WeightDigits::kCount; ++n) {
+        const auto digits = Bytes(Ints{} + load<int32_t>(weights->digit[n]));
+        sums[0][n] += Target::signed_dot(low, digits);
+        sums[1][n] += Target::signed_dot(high, digits);
       }
-    }
+      ++weights, in += 2 * distance;
+    };
+    add_pair();  // Apart, so that it need not add to 0.
+#pragma GCC unroll 1
+    for (size_t pair = 1; pair < taps.pairs; ++pair) add_pair();
+    const auto carried = [&](const Words* sum) {
+      const Words third = (((sum[0] >> kLowBits) + sum[1]) >> kLowBits) + sum[2];
+      return (((third >> (taps.top_shift - 2 * kLowBits)) + sum[3]) >> shift) + 128;
+    };
+    return narrow(carried(sums[0]), carried(sums[1]));
   }
 
-  [[gnu::flatten]] static void pillow_down(const uint8_t* in, size_t pitch, const WeightPair* weights, size_t pairs,
-                                           size_t count, uint8_t* __restrict out) {
-    for (size_t x = 0; x < count; x += kLanes) store(out + x, pillow_sum(in + x, pitch, weights, pairs));
+  [[gnu::flatten]] static void pillow_across(const ChannelColumns& channel, const int32_t* first,
+                                             const PillowTaps& given, size_t count, Lookahead& lookahead,
+                                             Column* __restrict out) {
+    const ChannelColumns in = channel;
+    Lookahead later = {lookahead.next, lookahead.step, lookahead.count};
+    const PillowTaps taps = given;
+    const auto run = [&](const auto* weights) {
+      for (size_t i = 0; i < count; ++i, weights += taps.pairs) {
+#pragma GCC unroll 1
+        for (size_t n = 0; n < later.count; ++n, later.next += later.step) prefetch(later.next);
+        for (size_t lane = 0; lane < kStripRows; lane += kLanes) {
+          store(out[i].of_row + lane, pillow_sum(at(in, first[i]) + lane, in.step * sizeof(Column), weights, taps));
+        }
+      }
+    };
+    taps.digits != nullptr ? run(taps.digits) : run(taps.halves);
+    lookahead.next = later.next;
+  }
+
+  [[gnu::flatten]] static void pillow_down(const uint8_t* in, size_t pitch, const PillowTaps& given, size_t count,
+                                           uint8_t* __restrict out) {
+    const PillowTaps taps = given;
+    const auto run = [&](const auto* weights) {
+      for (size_t x = 0; x < count; x += kLanes) store(out + x, pillow_sum(in + x, pitch, weights, taps));
+    };
+    taps.digits != nullptr ? run(taps.digits) : run(taps.halves);
   }
 
   [[gnu::flatten]] static void linear(const ChannelColumns* both_rows, const RowWeights* row_weights,

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 #include <vector>
 
 #include "transforms/cpu/plans.h"
@@ -57,7 +58,7 @@ constexpr size_t column_bytes(size_t count) { return (count + 2 * kBlockColumns)
 class PlaneRows {
  public:
   PlaneRows() = default;
-  // Meanwhile it asks for the memory that lies `rows_ahead` further down.
+  // Meanwhile it asks for the memory that lies `rows_ahead` further down, unless that is 0.
   PlaneRows(const uint8_t* frame, const FrameLayout& layout, int plane, const RowNumbers& numbers, int rows_ahead)
       : row_bytes_(layout.row_bytes(plane)), ahead_(rows_ahead * static_cast<ptrdiff_t>(layout.planes[plane].stride)) {
     const auto [offset, stride] = layout.planes[plane];
@@ -73,6 +74,46 @@ class PlaneRows {
   std::array<const uint8_t*, kStripRows> rows_{};
   size_t row_bytes_ = 0;
   ptrdiff_t ahead_ = 0;
+};
+
+// Shares out a rectangle of a frame, row by row, among the outputs that are made while it arrives.
+class LaterRows {
+ public:
+  LaterRows(const uint8_t* frame, const FrameLayout& layout, Range rows, Range pixels, int outputs) {
+    const PixelFormatInfo& info = info_of(layout.format);
+    // The first channel of plane n is channel n.
+    for (int plane = 0; plane < layout.plane_count(); ++plane) {
+      const auto [across, down] = info.subsampling(plane);
+      const auto [offset, stride] = layout.planes[plane];
+      const size_t step = info.channels[plane].step, first = pixels.first / across * step;
+      for (int row = rows.first / down; row < rows.end / down; ++row) {
+        rows_[count_++] = {frame + offset + row * size_t{stride} + first, pixels.end / across * step - first};
+      }
+    }
+    outputs_a_row_ = std::max(outputs / std::max(count_, 1), 1);
+  }
+
+  // Returns how many outputs to make next, and points `later` at a new row when the last is used up.
+  int take(int most_outputs, Lookahead& later) {
+    if (outputs_left_ == 0 && next_row_ == count_) {
+      later.count = 0;
+      return most_outputs;
+    }
+    if (outputs_left_ == 0) {
+      const std::span<const uint8_t> row = rows_[next_row_++];
+      later.next = row.data();
+      later.count = row.size() / (kLineBytes * outputs_a_row_) + 1;
+      later.step = row.size() / (later.count * outputs_a_row_);
+      outputs_left_ = outputs_a_row_;
+    }
+    const int taken = std::min(most_outputs, outputs_left_);
+    outputs_left_ -= taken;
+    return taken;
+  }
+
+ private:
+  std::array<std::span<const uint8_t>, 3 * kStripRows> rows_;
+  int count_ = 0, next_row_ = 0, outputs_a_row_ = 0, outputs_left_ = 0;
 };
 
 }  // namespace camwarp::cpu

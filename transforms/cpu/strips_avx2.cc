@@ -23,6 +23,7 @@ struct Avx2Vectors {
                             : _mm256_unpackhi_epi16(__m256i(a), __m256i(b)));
   }
   static Words dot(Bytes pairs, Bytes weights) { return Words(_mm256_maddubs_epi16(__m256i(pairs), __m256i(weights))); }
+  static Words signed_dot(Bytes pairs, Bytes digits) { return dot(pairs, digits); }
   static Ints dot(Words pairs, Words weights) { return Ints(_mm256_madd_epi16(__m256i(pairs), __m256i(weights))); }
   static Words high_product(Words a, Words b) { return Words(_mm256_mulhi_epi16(__m256i(a), __m256i(b))); }
   static Words narrow(Ints a, Ints b) { return Words(_mm256_packs_epi32(__m256i(a), __m256i(b))); }

@@ -21,6 +21,10 @@ struct NeonVectors {
   static Words dot(Bytes pairs, Bytes weights) {
     return Words(vpaddq_u16(vmull_u8(vget_low_u8(pairs), vget_low_u8(weights)), vmull_high_u8(pairs, weights)));
   }
+  static Words signed_dot(Bytes pairs, Bytes digits) {
+    const auto both = uint16x8_t(pairs);
+    return Words(both & 255) * (vshlq_n_s16(Words(digits), 8) >> 8) + Words(both >> 8) * (Words(digits) >> 8);
+  }
   static Ints dot(Words pairs, Words weights) {
     return vpaddq_s32(vmull_s16(vget_low_s16(pairs), vget_low_s16(weights)), vmull_high_s16(pairs, weights));
   }

@@ -29,6 +29,10 @@ struct PortableVectors {
     const auto a = UnsignedWords(pairs), b = UnsignedWords(weights);
     return Words((a & 255) * (b & 255) + (a >> 8) * (b >> 8));
   }
+  static Words signed_dot(Bytes pairs, Bytes digits) {
+    const auto both = UnsignedWords(pairs);
+    return Words(both & 255) * (Words(UnsignedWords(digits) << 8) >> 8) + Words(both >> 8) * (Words(digits) >> 8);
+  }
   static Ints dot(Words pairs, Words weights) {
     const auto even = [](Words words) { return Ints(UnsignedInts(words) << 16) >> 16; };
     return even(pairs) * even(weights) + (Ints(pairs) >> 16) * (Ints(weights) >> 16);
