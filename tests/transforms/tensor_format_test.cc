@@ -5,6 +5,8 @@
 #include <bit>
 
 #include "common/error.h"
+#include "transforms/cpu/cpu_backend.h"
+#include "transforms/cpu/row_writer.h"
 
 namespace camwarp {
 namespace {
@@ -71,6 +73,22 @@ TEST(Color, BarsHaveTheStandardsValues) {
   EXPECT_EQ(RgbFromYuv(bt601)(235, 128, 128), (Pixel{255, 255, 255}));
   EXPECT_EQ(RgbFromYuv(bt601)(16, 128, 128), (Pixel{0, 0, 0}));
   EXPECT_EQ(RgbFromYuv(jpeg)(100, 128, 178), (Pixel{170, 64, 100}));  // 100 + 1.402 * 50, 100 - 0.714 * 50
+}
+
+TEST(Conversions, UsualNormalisationsNeedNoTableOnASimdTarget) {
+  const cpu::Kernels& kernels = *cpu::supported_kernels().front();
+  if (&kernels == &cpu::kPortableKernels) GTEST_SKIP() << "this CPU has no SIMD target";
+  TensorFormat format = {.size = {8, 8},
+                         .layout = Layout::kRgbChw,
+                         .normalize = {255, {0.485, 0.456, 0.406}, {0.229, 0.224, 0.225}},
+                         .quantize = {0.018658, -14}};
+  for (const DType dtype : {DType::kFloat32, DType::kFloat16, DType::kInt8}) {
+    format.dtype = dtype;
+    for (int channel = 0; channel < 3; ++channel) {
+      EXPECT_TRUE(cpu::conversion_for(kernels.writers[static_cast<size_t>(dtype)], format, channel).has_formula)
+          << name_of(dtype) << " " << channel;
+    }
+  }
 }
 
 }  // namespace

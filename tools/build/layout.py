@@ -25,8 +25,8 @@ MEDIA_LIBRARIES = ["avformat", "avcodec", "swscale", "avutil", "jpeg", "zstd", "
 
 # A source named *_TARGET.cc is built only for its machine, with these flags. Callers check the CPU first.
 SIMD_TARGETS = {
-    "avx2": ("x86_64", ["-mavx2", "-mfma", "-mtune=haswell"]),
-    "avx512": ("x86_64", ["-mavx512vbmi", "-mavx512bw", "-mavx512vl", "-mfma", "-mtune=icelake-server"]),
+    "avx2": ("x86_64", ["-mavx2", "-mfma", "-mf16c", "-mtune=haswell"]),
+    "avx512": ("x86_64", ["-mavx512vbmi", "-mavx512bw", "-mavx512vl", "-mfma", "-mf16c", "-mtune=icelake-server"]),
     "neon": ("aarch64", []),
 }
 

@@ -36,7 +36,7 @@ class CpuBackend : public Backend {
 std::vector<const Kernels*> supported_kernels() {
   std::vector<const Kernels*> targets;
 #if defined(__x86_64__)
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("f16c")) {
     if (__builtin_cpu_supports("avx512vbmi") && __builtin_cpu_supports("avx512bw") &&
         __builtin_cpu_supports("avx512vl")) {
       targets.push_back(&kAvx512Kernels);

@@ -117,12 +117,16 @@ struct PerspectiveArgs {
   int32_t *offsets, *fractions;  // Room for as many.
 };
 
-// Byte to element. For float32 `has_formula` says that, with t = byte - center, fma(t, gain, fma(t, gain_low, bias))
-// was seen to equal the table for all 256 bytes.
+// With t = byte - center, the value is fma(t, gain, fma(t, gain_low, bias)).
+struct Formula {
+  float center, gain, gain_low, bias;
+};
+
+// Byte to element. `has_formula` says that the target's writer was seen to give the table by it, for all 256 bytes.
 struct Conversion {
   uint32_t table[256];
   bool has_formula;
-  float center, gain, gain_low, bias;
+  Formula formula;
 };
 
 // Rows of samples to rows of a tensor. `out` holds elements of one type; `temporary` has room for three rows of them.

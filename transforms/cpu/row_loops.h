@@ -7,8 +7,10 @@
 #endif
 
 #include <cstring>
+#include <type_traits>
 
 #include "transforms/cpu/kernels.h"
+#include "transforms/cpu/memory_access.h"
 
 namespace camwarp::cpu {
 namespace {
@@ -19,34 +21,50 @@ constexpr bool kHasFma = true;
 constexpr bool kHasFma = false;
 #endif
 
+// Returns how many elements it wrote. It may leave the last few, or all.
+template <DType kType, typename Element>
+size_t write_by_formula(const uint8_t* __restrict row, size_t count, const Formula formula, Element* __restrict out) {
+  const float center = formula.center, gain = formula.gain, low = formula.gain_low, bias = formula.bias;
+  [[maybe_unused]] const auto value_at = [=](size_t i) {
+    const float t = static_cast<float>(row[i]) - center;
+    return __builtin_fmaf(t, gain, __builtin_fmaf(t, low, bias));
+  };
+  size_t i = 0;
+  if constexpr (kType == DType::kInt8) {
+    constexpr float kUnitsLast = 0x1.8p23F;  // Adding it rounds to a whole number, which lies in the lowest bits.
+    for (; i < count; ++i) {
+      const auto level = static_cast<int32_t>(__builtin_bit_cast(uint32_t, value_at(i) + kUnitsLast) -
+                                              __builtin_bit_cast(uint32_t, kUnitsLast));
+      out[i] = static_cast<uint8_t>(level < INT8_MIN ? INT8_MIN : level > INT8_MAX ? INT8_MAX : level);
+    }
+  } else {
+#if defined(__AVX2__)
+    // The compiler widens bytes in three steps where one will do.
+#pragma GCC unroll 4
+    for (; i + 8 <= count; i += 8) {
+      const __m256 t = _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadu_si64(row + i))) - center;
+      const __m256 rest = _mm256_fmadd_ps(t, _mm256_set1_ps(low), _mm256_set1_ps(bias));
+      const __m256 values = _mm256_fmadd_ps(t, _mm256_set1_ps(gain), rest);
+      if constexpr (kType == DType::kFloat32) store(out + i, values);
+      if constexpr (kType == DType::kFloat16) store(out + i, _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
+    }
+#elif defined(__aarch64__)
+    using Float = std::conditional_t<kType == DType::kFloat32, float, __fp16>;
+    for (; i < count; ++i) store(out + i, __builtin_bit_cast(Element, static_cast<Float>(value_at(i))));
+#endif
+  }
+  return i;
+}
+
 template <DType kType, typename Element>
 void write_planar(const uint8_t* __restrict row, size_t count, const Conversion& conversion, void* __restrict target) {
   auto* __restrict out = static_cast<Element*>(target);
   if constexpr (kType == DType::kUint8) {
     std::memcpy(out, row, count);
-    return;
+  } else {
+    size_t i = kHasFma && conversion.has_formula ? write_by_formula<kType>(row, count, conversion.formula, out) : 0;
+    for (; i < count; ++i) std::memcpy(&out[i], &conversion.table[row[i]], sizeof(Element));
   }
-  if constexpr (kType == DType::kFloat32 && kHasFma) {
-    if (conversion.has_formula) {
-      const float center = conversion.center, gain = conversion.gain, low = conversion.gain_low, bias = conversion.bias;
-      size_t i = 0;
-#ifdef __AVX2__
-      // The compiler widens bytes in three steps where one will do.
-#pragma GCC unroll 4
-      for (; i + 8 <= count; i += 8) {
-        const __m256 t = _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadu_si64(row + i))) - center;
-        const __m256 rest = _mm256_fmadd_ps(t, _mm256_set1_ps(low), _mm256_set1_ps(bias));
-        _mm256_storeu_ps(out + i, _mm256_fmadd_ps(t, _mm256_set1_ps(gain), rest));
-      }
-#endif
-      for (; i < count; ++i) {
-        const float t = static_cast<float>(row[i]) - center;
-        out[i] = __builtin_fmaf(t, gain, __builtin_fmaf(t, low, bias));
-      }
-      return;
-    }
-  }
-  for (size_t i = 0; i < count; ++i) std::memcpy(&out[i], &conversion.table[row[i]], sizeof(Element));
 }
 
 // `row` as elements: itself for uint8, otherwise converted into `temporary`.

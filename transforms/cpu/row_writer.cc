@@ -1,30 +1,38 @@
 #include "transforms/cpu/row_writer.h"
 
-#include <bit>
 #include <cmath>
 #include <cstring>
+#include <numeric>
 
 namespace camwarp::cpu {
 namespace {
 
 // Table lookups do not vectorise, so look for arithmetic with the same results. The centre has few enough bits for
 // byte - center to be exact, and the gain is split in two floats, which leaves an error far below a rounding.
-void find_formula(const Normalization& normalize, int channel, Conversion& conversion) {
-  const double gain = 1 / (normalize.divisor * normalize.std[channel]);
+Formula formula_for(const TensorFormat& format, int channel) {
+  const Normalization& normalize = format.normalize;
+  const Quantization quantize = format.dtype == DType::kInt8 ? format.quantize : Quantization{1, 0};
+  const double gain = 1 / (normalize.divisor * normalize.std[channel] * quantize.scale);
   const double zero_at = normalize.mean[channel] * normalize.divisor;
-  conversion.center = static_cast<float>(std::round(zero_at * 0x1p15) * 0x1p-15);
-  conversion.gain = static_cast<float>(gain);
-  conversion.gain_low = static_cast<float>(gain - conversion.gain);
-  conversion.bias = static_cast<float>((conversion.center - zero_at) * gain);
-  conversion.has_formula = true;
-  for (int byte = 0; byte < 256; ++byte) {
-    const float t = static_cast<float>(byte) - conversion.center;
-    const float value = std::fmaf(t, conversion.gain, std::fmaf(t, conversion.gain_low, conversion.bias));
-    conversion.has_formula &= std::bit_cast<uint32_t>(value) == conversion.table[byte];
-  }
+  const auto center = static_cast<float>(std::round(zero_at * 0x1p15) * 0x1p-15);
+  return {center, static_cast<float>(gain), static_cast<float>(gain - static_cast<float>(gain)),
+          static_cast<float>((center - zero_at) * gain + quantize.zero_point)};
 }
 
 }  // namespace
+
+Conversion conversion_for(const RowWriters& writers, const TensorFormat& format, int channel) {
+  Conversion conversion{.formula = formula_for(format, channel)};
+  std::ranges::copy(format.table(channel), conversion.table);
+  std::array<uint8_t, 256> bytes{};
+  std::iota(bytes.begin(), bytes.end(), 0);
+  alignas(float) std::array<uint8_t, sizeof(Conversion::table)> by_table{}, by_formula{};
+  writers.planar(bytes.data(), bytes.size(), conversion, by_table.data());
+  conversion.has_formula = true;
+  writers.planar(bytes.data(), bytes.size(), conversion, by_formula.data());
+  conversion.has_formula = by_formula == by_table;
+  return conversion;
+}
 
 RowWriter::RowWriter(const Kernels& kernels, const TensorFormat& format)
     : writers_(kernels.writers[static_cast<size_t>(format.dtype)]),
@@ -32,8 +40,7 @@ RowWriter::RowWriter(const Kernels& kernels, const TensorFormat& format)
       border_(is_rgb(format.layout) ? format.border_rgb() : format.border_value) {
   for (const uint8_t value : border_) border_row_.insert(border_row_.end(), format.size.width, value);
   for (int channel = 0; format.dtype != DType::kUint8 && channel < format.channels(); ++channel) {
-    std::ranges::copy(format.table(channel), conversions_[channel].table);
-    if (format.dtype == DType::kFloat32) find_formula(format.normalize, channel, conversions_[channel]);
+    conversions_[channel] = conversion_for(writers_, format, channel);
   }
 }
 
@@ -77,6 +84,10 @@ void RowWriter::write_part(TensorGrid grid, int y, const Rows& rows, int left, i
 }
 
 void RowWriter::write_blank(TensorGrid grid, int top, int bottom, const Workspace& work) const {
+  if (!is_interleaved(grid) && !splits_columns(grid) && top < bottom) {
+    // A channel's rows lie end to end.
+    return write_padding(grid, top, 0, (bottom - top) * size_of(grid).width, work.tensor);
+  }
   for (int y = top; y < bottom; ++y) {
     if (is_interleaved(grid) && !format_.pad_after_normalize) {
       write(grid, y, {border_row_.data(), format_.size.width}, work);

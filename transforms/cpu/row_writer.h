@@ -31,6 +31,8 @@ struct Workspace {
   uint8_t* scratch;
 };
 
+Conversion conversion_for(const RowWriters& writers, const TensorFormat& format, int channel);
+
 // Writes rows of bytes into a tensor, in its layout and type.
 class RowWriter {
  public:

@@ -101,6 +101,11 @@ class SeparablePlan : public CpuPlan {
   void run(Frames frames, uint8_t* tensor) override {
     share(format_.size.height, tensor, [&](int first, int end, const Workspace& work) {
       const uint8_t* frame = frames[0].bytes.data();
+      for (const Pass& pass : passes_) {
+        const int scale = pass.grid == TensorGrid::kPixels ? 1 : 2, top = first / scale, bottom = end / scale;
+        writer_.write_blank(pass.grid, top, std::min(bottom, pass.seen.y), work);
+        writer_.write_blank(pass.grid, std::max(top, pass.seen.y + pass.seen.size.height), bottom, work);
+      }
       for (int y = first; y < end; ++y) {
         run_row(passes_[0], y, frame, work);
         if (passes_.size() > 1 && y % 2 == 1) run_row(passes_[1], y / 2, frame, work);
@@ -110,7 +115,7 @@ class SeparablePlan : public CpuPlan {
 
   void run_row(const Pass& pass, int y, const uint8_t* frame, const Workspace& work) const {
     const auto& [left, top, size] = pass.seen;
-    if (y < top || y >= top + size.height) return writer_.write_blank(pass.grid, y, y + 1, work);
+    if (y < top || y >= top + size.height) return;
     const Rows row = row_.in(work), picture = row.from(0, left);
     for (const Feed& feed : pass.feeds) run_feed(feed, y - top, size.height, frame, picture, work);
     if (info_of(layouts_[0].format).model == ColorModel::kMono) {

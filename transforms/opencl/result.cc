@@ -1,7 +1,9 @@
 #include "transforms/opencl/result.h"
 
 #include <algorithm>
-#include <cstring>
+
+#include "transforms/cpu/cpu_backend.h"
+#include "transforms/cpu/row_writer.h"
 
 namespace camwarp::opencl {
 
@@ -9,9 +11,11 @@ int Result::padding_code(const TensorFormat& format, int channel) {
   return is_wide(format) ? kWidePadding : format.pad_after_normalize ? 0 : format.border_value[channel];
 }
 
-Result::Result(const TensorFormat& format, Rows made_rows) : format_(format) {
+Result::Result(const TensorFormat& format, Rows made_rows)
+    : format_(format), writers_(cpu::supported_kernels().front()->writers[static_cast<size_t>(format.dtype)]) {
   for (int channel = 0; channel < format.channels(); ++channel) {
-    std::ranges::copy(format.table(channel), bits_[channel].begin());
+    conversions_[channel] = cpu::conversion_for(writers_, format, channel);
+    std::ranges::copy(conversions_[channel].table, bits_[channel].begin());
     bits_[channel][kWidePadding] = format.padding()[channel];
   }
   size_t next = 0;
@@ -71,12 +75,15 @@ void Result::copy_part(const Part& part, const void* codes, Element* tensor) con
     // A device that has gone wrong may have written anything.
     write([=](int c, size_t i) { return tables[c][std::min<size_t>(in[i], kWidePadding)]; });
   };
-  if (part.is_bar) {
+  if (part.is_bar && kChannels == 1) {
+    writers_.constant(tables[0][kWidePadding], part.count, tensor + part.first);
+  } else if (part.is_bar) {
     std::array<uint32_t, kChannels> padding{};
     for (int c = 0; c < kChannels; ++c) padding[c] = tables[c][kWidePadding];
     write([padding](int c, size_t) { return padding[c]; });
-  } else if (format_.dtype == DType::kUint8) {
-    std::memcpy(tensor + part.first, static_cast<const uint8_t*>(codes) + part.first, part.count);
+  } else if (format_.dtype == DType::kUint8 || (kChannels == 1 && !is_wide(format_))) {
+    writers_.planar(static_cast<const uint8_t*>(codes) + part.first, part.count, conversions_[part.channel],
+                    tensor + part.first);
   } else if (is_wide(format_)) {
     look_up(static_cast<const uint16_t*>(codes) + part.first);
   } else {

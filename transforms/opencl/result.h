@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "transforms/cpu/kernels.h"
 #include "transforms/opencl/tables.h"
 
 namespace camwarp::opencl {
@@ -41,6 +42,8 @@ class Result {
   void copy_part(const Part& part, const void* codes, Element* tensor) const;
 
   TensorFormat format_;
+  const cpu::RowWriters& writers_;
+  std::array<cpu::Conversion, 3> conversions_{};
   std::vector<Part> parts_;
   std::array<std::array<uint32_t, kWidePadding + 1>, 3> bits_{};  // By channel and code.
 };

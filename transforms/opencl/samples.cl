@@ -105,6 +105,9 @@ INLINE void prefetch_two_rows(global const uchar* frame, constant Channel* chann
   } Unaligned_##Type
 UNALIGNED(ushort);
 UNALIGNED(uint);
+UNALIGNED(uint2);
+UNALIGNED(uint4);
+#define STORE(Type, address, bytes) ((global Unaligned_##Type*)(address))->value = as_##Type(bytes)
 #define LOAD(Type, address) ((global const Unaligned_##Type*)(address))->value
 #define GATHER(Type, row, at)                                                                                 \
   (uint8)(LOAD(Type, row + at.s0), LOAD(Type, row + at.s1), LOAD(Type, row + at.s2), LOAD(Type, row + at.s3), \

@@ -44,7 +44,7 @@ INLINE bool stores_whole_vectors(constant Setup* setup, int count) { return coun
 
 INLINE void store_row(constant Setup* setup, global uchar* result, int8 codes, int count, uint first) {
   if (stores_whole_vectors(setup, count)) {
-    vstore8(convert_uchar8(codes), 0, result + first);
+    STORE(uint2, result + first, convert_uchar8(codes));
   } else {
     store_each(setup, result, codes, count, first, 1);
   }
@@ -59,8 +59,8 @@ INLINE void make_luma(global uchar* result, PARAMETERS, uint group) {
   if (setup->layout != LAYOUT_YUV6) {
     store_row(setup, result, luma, count, at.y * width + at.x);
   } else if (stores_whole_vectors(setup, count)) {
-    vstore4(convert_uchar8(luma).even, 0, result + even);
-    vstore4(convert_uchar8(luma).odd, 0, result + odd);
+    STORE(uint, result + even, convert_uchar8(luma).even);
+    STORE(uint, result + odd, convert_uchar8(luma).odd);
   } else {
     store_each(setup, result, (int8)(luma.even, luma.even), count / 2, even, 1);
     store_each(setup, result, (int8)(luma.odd, luma.odd), count / 2, odd, 1);
@@ -78,7 +78,7 @@ INLINE void make_chroma(global uchar* result, PARAMETERS, uint group) {
     store_row(setup, result, u, count, area + index);
     store_row(setup, result, v, count, area + area / 4 + index);
   } else if (stores_whole_vectors(setup, count)) {
-    vstore16(as_uchar16(convert_ushort8(u | v << 8)), 0, result + area + 2 * index);
+    STORE(uint4, result + area + 2 * index, as_uchar16(convert_ushort8(u | v << 8)));
   } else {
     store_each(setup, result, u, count, area + 2 * index, 2);
     store_each(setup, result, v, count, area + 2 * index + 1, 2);
@@ -126,8 +126,8 @@ INLINE void make_rgb(global uchar* result, PARAMETERS, uint group) {
   } else if (stores_whole_vectors(setup, count)) {
     const int8 pixels = c0 | c1 << 8 | c2 << 16;
     const uchar16 first = as_uchar16(pixels.lo), last = as_uchar16(pixels.hi);
-    vstore16((uchar16)(first.s01245689, first.sacde, last.s0124), 0, result + 3 * index);
-    vstore8(last.s5689acde, 0, result + 3 * index + 16);
+    STORE(uint4, result + 3 * index, ((uchar16)(first.s01245689, first.sacde, last.s0124)));
+    STORE(uint2, result + 3 * index + 16, last.s5689acde);
   } else {
     store_each(setup, result, c0, count, 3 * index, 3);
     store_each(setup, result, c1, count, 3 * index + 1, 3);
