@@ -76,6 +76,14 @@ inline std::optional<int32_t> position_inside(int32_t position32, int length, Bo
   return 32 * first + fraction * (second - first);
 }
 
+// A bit for each side of a picture that a position lies so far beyond that it reads none of the picture's pixels.
+inline int sides_beyond(int32_t x32, int32_t y32, Size size, int32_t margin32 = 0) {
+  const auto beyond = [&](int32_t position32, int length) {
+    return (position32 <= -32 - margin32 ? 1 : 0) | (position32 >= 32 * length + margin32 ? 2 : 0);
+  };
+  return beyond(x32, size.width) | beyond(y32, size.height) << 2;
+}
+
 // What every backend requires of make_plan()'s arguments and of start()'s. Both throw InputError.
 void check_plan_inputs(const Reads& reads, std::span<const FrameLayout> layouts, const TensorFormat& format);
 void check_buffers(std::span<const FrameLayout> layouts, const TensorFormat& format,

@@ -231,6 +231,12 @@ class MapPlan : public CpuPlan {
     for (const Batch& batch : grid.batches.of(band)) {
       sample_batch(grid, batch, frames, border, batch.is_layer ? layers : rows);
     }
+    for (const auto& [destination, samples, index] : grid.outside.of(band)) {
+      const Reader& reader = grid.readers[index];
+      for (const uint8_t c : std::span(reader.channels).first(reader.channel_count)) {
+        std::memset((destination.is_layer ? layers : rows).at(c) + destination.offset, border[c], samples);
+      }
+    }
     for (const Patch& patch : grid.patches.of(band)) {
       const Reader& reader = grid.readers[patch.reader];
       const std::span<const uint8_t> frame = frames[reader.camera].bytes;

@@ -74,6 +74,7 @@ class Planner {
       plan_.layer_bytes = std::max<size_t>(plan_.layer_bytes, next_layer_);
       plan_.batches.end_band();
       plan_.patches.end_band();
+      plan_.outside.end_band();
       plan_.mixes.end_band();
       plan_.tiled.end_band();
     }
@@ -212,8 +213,24 @@ class Planner {
     }
   }
 
+  bool try_as_outside(uint32_t reader, const Lanes& lanes, Destination destination) {
+    if (border_ != Border::kConstant) return false;
+    for (int lane = 0; lane < kOctet; ++lane) {
+      if (lanes.used[lane] && sides_beyond(lanes.x32[lane], lanes.y32[lane], plan_.readers[reader].size) == 0)
+        return false;
+    }
+    std::vector<Outside>& all = plan_.outside.all;
+    const bool follows = all.size() > plan_.outside.starts.back() && all.back().reader == reader &&
+                         all.back().destination.is_layer == destination.is_layer &&
+                         all.back().destination.offset + all.back().samples == destination.offset;
+    if (!follows) all.push_back({destination, 0, static_cast<uint8_t>(reader)});
+    all.back().samples += kOctet;
+    return true;
+  }
+
   // Applies the border lane by lane and patches what is left. Unused lanes repeat a used one, which costs no window.
   void add_with_patches(uint32_t reader, Lanes lanes, Destination destination) {
+    if (try_as_outside(reader, lanes, destination)) return;
     const PlaneLimits& plane = plan_.readers[reader].limits;
     const Size size = plan_.readers[reader].size;
     int used = -1;

@@ -64,6 +64,13 @@ struct Patch {
   uint8_t reader;
 };
 
+// Neighbouring octets that read nothing but a constant border.
+struct Outside {
+  Destination destination;
+  uint32_t samples;
+  uint8_t reader;
+};
+
 // An octet of blended samples, or of several cameras' samples: the weighted sum of `layers` octets that lie end to end.
 struct Mix {
   uint32_t destination, first_layer, layers, first_weight;
@@ -71,7 +78,8 @@ struct Mix {
 
 struct OctetPlan {
   size_t bytes() const {
-    return bytes_in(batches.all, patches.all, mixes.all, tiled.all, taps, destinations, offsets, weights, lines);
+    return bytes_in(batches.all, patches.all, outside.all, mixes.all, tiled.all, taps, destinations, offsets, weights,
+                    lines);
   }
 
   GridRead read;
@@ -79,6 +87,7 @@ struct OctetPlan {
   std::vector<Reader> readers;
   ByBand<Batch> batches;
   ByBand<Patch> patches;
+  ByBand<Outside> outside;
   ByBand<Mix> mixes;
   ByBand<TiledBlock> tiled;
   std::vector<OctetTaps> taps;

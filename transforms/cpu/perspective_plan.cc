@@ -110,9 +110,20 @@ class PerspectivePlan : public CpuPlan {
   void sample_singly(const Feed& feed, int top, size_t destination, const uint8_t* frame, const Rows& rows) const {
     const PerspectiveRow row = feed.grid.row(top + static_cast<int>(destination / rows.pitch));
     const auto left = static_cast<int>(destination % rows.pitch);
+    const auto channels = std::span(feed.reader.channels).first(feed.reader.channel_count);
+    // The octet lies on a straight line, but for a pixel of rounding.
+    const auto sides_at = [&](int x) {
+      const auto [x32, y32] = row.position32(x);
+      return sides_beyond(x32, y32, feed.reader.size, 32);
+    };
+    if (map_.border == Border::kConstant && left + kOctet < rows.pitch &&
+        (sides_at(left) & sides_at(left + kOctet - 1)) != 0) {
+      for (const uint8_t c : channels) std::memset(rows.at(c) + destination, border_[c], kOctet);
+      return;
+    }
     for (int i = 0; i < kOctet; ++i) {
       const auto [x32, y32] = row.position32(left + i);
-      for (const uint8_t c : std::span(feed.reader.channels).first(feed.reader.channel_count)) {
+      for (const uint8_t c : channels) {
         rows.at(c)[destination + i] = sample_bilinear(frame, camera_.channels[c], x32, y32, map_.border, border_[c]);
       }
     }

@@ -1,13 +1,15 @@
 #pragma once
 
-// Rows of samples to rows of a tensor: plain loops that the compiler vectorises for each target. See kernel_loops.h.
+// Rows of samples to rows of a tensor: mostly plain loops that the compiler vectorises for each target. See
+// kernel_loops.h.
 
-#ifdef __AVX2__
+#if defined(__AVX2__)
 #include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
 #endif
 
 #include <cstring>
-#include <type_traits>
 
 #include "transforms/cpu/kernels.h"
 #include "transforms/cpu/memory_access.h"
@@ -15,46 +17,36 @@
 namespace camwarp::cpu {
 namespace {
 
-#ifdef __FP_FAST_FMAF
-constexpr bool kHasFma = true;
-#else
-constexpr bool kHasFma = false;
-#endif
-
-// Returns how many elements it wrote. It may leave the last few, or all.
-template <DType kType, typename Element>
-size_t write_by_formula(const uint8_t* __restrict row, size_t count, const Formula formula, Element* __restrict out) {
-  const float center = formula.center, gain = formula.gain, low = formula.gain_low, bias = formula.bias;
-  [[maybe_unused]] const auto value_at = [=](size_t i) {
-    const float t = static_cast<float>(row[i]) - center;
-    return __builtin_fmaf(t, gain, __builtin_fmaf(t, low, bias));
-  };
-  size_t i = 0;
+#if defined(__AVX2__) || defined(__aarch64__)
+// Eight elements, of any type but uint8.
+template <DType kType>
+void write_by_formula(const uint8_t* bytes, const Formula& formula, void* out) {
+#ifdef __AVX2__
+  const __m256 t = _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadu_si64(bytes))) - formula.center;
+  const __m256 rest = _mm256_fmadd_ps(t, _mm256_set1_ps(formula.gain_low), _mm256_set1_ps(formula.bias));
+  const __m256 values = _mm256_fmadd_ps(t, _mm256_set1_ps(formula.gain), rest);
+  if constexpr (kType == DType::kFloat32) store(out, values);
+  if constexpr (kType == DType::kFloat16) store(out, _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
   if constexpr (kType == DType::kInt8) {
-    constexpr float kUnitsLast = 0x1.8p23F;  // Adding it rounds to a whole number, which lies in the lowest bits.
-    for (; i < count; ++i) {
-      const auto level = static_cast<int32_t>(__builtin_bit_cast(uint32_t, value_at(i) + kUnitsLast) -
-                                              __builtin_bit_cast(uint32_t, kUnitsLast));
-      out[i] = static_cast<uint8_t>(level < INT8_MIN ? INT8_MIN : level > INT8_MAX ? INT8_MAX : level);
-    }
-  } else {
-#if defined(__AVX2__)
-    // The compiler widens bytes in three steps where one will do.
-#pragma GCC unroll 4
-    for (; i + 8 <= count; i += 8) {
-      const __m256 t = _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadu_si64(row + i))) - center;
-      const __m256 rest = _mm256_fmadd_ps(t, _mm256_set1_ps(low), _mm256_set1_ps(bias));
-      const __m256 values = _mm256_fmadd_ps(t, _mm256_set1_ps(gain), rest);
-      if constexpr (kType == DType::kFloat32) store(out + i, values);
-      if constexpr (kType == DType::kFloat16) store(out + i, _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
-    }
-#elif defined(__aarch64__)
-    using Float = std::conditional_t<kType == DType::kFloat32, float, __fp16>;
-    for (; i < count; ++i) store(out + i, __builtin_bit_cast(Element, static_cast<Float>(value_at(i))));
-#endif
+    const __m256i ints = _mm256_cvtps_epi32(values);
+    const __m128i words = _mm_packs_epi32(_mm256_castsi256_si128(ints), _mm256_extracti128_si256(ints, 1));
+    _mm_storeu_si64(out, _mm_packs_epi16(words, words));
   }
-  return i;
+#else
+  const auto values_of = [&](uint32x4_t ints) {
+    const float32x4_t t = vcvtq_f32_u32(ints) - formula.center;
+    return vfmaq_n_f32(vfmaq_n_f32(vdupq_n_f32(formula.bias), t, formula.gain_low), t, formula.gain);
+  };
+  const uint16x8_t words = vmovl_u8(vld1_u8(bytes));
+  const float32x4_t low = values_of(vmovl_u16(vget_low_u16(words))), high = values_of(vmovl_high_u16(words));
+  if constexpr (kType == DType::kFloat32) store(out, low), store(static_cast<float*>(out) + 4, high);
+  if constexpr (kType == DType::kFloat16) store(out, vcvt_high_f16_f32(vcvt_f16_f32(low), high));
+  if constexpr (kType == DType::kInt8) {
+    store(out, vqmovn_s16(vqmovn_high_s32(vqmovn_s32(vcvtnq_s32_f32(low)), vcvtnq_s32_f32(high))));
+  }
+#endif
 }
+#endif
 
 template <DType kType, typename Element>
 void write_planar(const uint8_t* __restrict row, size_t count, const Conversion& conversion, void* __restrict target) {
@@ -62,7 +54,13 @@ void write_planar(const uint8_t* __restrict row, size_t count, const Conversion&
   if constexpr (kType == DType::kUint8) {
     std::memcpy(out, row, count);
   } else {
-    size_t i = kHasFma && conversion.has_formula ? write_by_formula<kType>(row, count, conversion.formula, out) : 0;
+    size_t i = 0;
+#if defined(__AVX2__) || defined(__aarch64__)
+    const Formula formula = conversion.formula;
+    const size_t by_formula = conversion.has_formula ? count / kOctet * kOctet : 0;
+#pragma GCC unroll 4
+    for (; i < by_formula; i += kOctet) write_by_formula<kType>(row + i, formula, out + i);
+#endif
     for (; i < count; ++i) std::memcpy(&out[i], &conversion.table[row[i]], sizeof(Element));
   }
 }
