@@ -158,14 +158,10 @@ void RowFilter::filter(const TapRows* rows, int rows_ahead, uint8_t* out) const 
   kernels_.filter_row(args, out);
 }
 
-const uint8_t* RowFilter::run(const TapRows* rows, int rows_ahead, const Workspace& work) const {
-  filter(rows, rows_ahead, work.at(pixels_));
-  return work.at(pixels_);
-}
-
 void RowFilter::run(const TapRows* rows, int rows_ahead, const Rows& out, const Workspace& work) const {
   if (channels_ == 1) return filter(rows, rows_ahead, out.first);
-  kernels_.split(run(rows, rows_ahead, work), channels_, args_.samples / channels_, out.first, out.distance);
+  filter(rows, rows_ahead, work.at(pixels_));
+  kernels_.split(work.at(pixels_), channels_, args_.samples / channels_, out.first, out.distance);
 }
 
 }  // namespace camwarp::cpu

@@ -39,8 +39,6 @@ class RowFilter {
 
   // Writes the row of pixels, and may overrun it by a block. `rows` has one entry for each row of taps.
   void filter(const TapRows* rows, int rows_ahead, uint8_t* out) const;
-  // The same into scratch memory, which it returns.
-  const uint8_t* run(const TapRows* rows, int rows_ahead, const Workspace& work) const;
   // The same into a row for each channel, which it may overrun by a block.
   void run(const TapRows* rows, int rows_ahead, const Rows& out, const Workspace& work) const;
 

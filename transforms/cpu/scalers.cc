@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cstring>
+#include <span>
 
 #include "transforms/cpu/pillow_axis.h"
 #include "transforms/cpu/row_filter.h"
@@ -11,6 +12,22 @@ namespace camwarp::cpu {
 namespace {
 
 using PixelColumns = std::array<ChannelColumns, 3>;
+
+// Whether scaled rows of pixels are the tensor's own, and so need no sink.
+bool makes_final_rows(const Resize& resize, const PlanInputs& inputs) {
+  const TensorFormat& format = inputs.format;
+  return format.dtype == DType::kUint8 && is_channels_last(format.layout) && !resize.rotation &&
+         resize.placed(format.size).size.width == format.size.width &&
+         info_of(inputs.layouts[0].format).channel_count() == 3;
+}
+
+// Has `make(out)` write one of them. It may overrun by a block, which the rows still to come overwrite.
+template <typename Make>
+void write_final_row(std::span<uint8_t> row, int rows_to_come, uint8_t* spare, const Make& make) {
+  if (rows_to_come * row.size() >= kFilterBlock) return make(row.data());
+  make(spare);
+  std::memcpy(row.data(), spare, row.size());
+}
 
 // Transposes strips of a frame into columns of R, G and B.
 class RgbStrips {
@@ -91,7 +108,9 @@ class PillowScaler : public Scaler {
       : kernels_(inputs.kernels.strips),
         strips_(inputs),
         kept_(resize.kept(inputs.format.size)),
-        left_(resize.placed(inputs.format.size).x),
+        placed_(resize.placed(inputs.format.size)),
+        is_final_(makes_final_rows(resize, inputs)),
+        is_reversed_(is_final_ && is_bgr(inputs.format.layout)),
         across_({resize.filter, inputs.layouts[0].size.width, resize.scaled_size.width, kept_.x, kept_.size.width},
                 resize.flip),
         down_({resize.filter, inputs.layouts[0].size.height, resize.scaled_size.height, kept_.y, kept_.size.height},
@@ -101,13 +120,15 @@ class PillowScaler : public Scaler {
         room_(strips_.add_room(most_inputs_of(chunks_), scratch)),
         row_(scratch.add_padded_rows(inputs.format.size.width, 1)),
         lowest_from_(down_.first) {
-    for (size_t& offset : columns_) offset = scratch.add(column_bytes(kept_.size.width));
+    for (int plane = 0; plane < planes_; ++plane) columns_[plane] = scratch.add(column_bytes(row_bytes_));
     // Weights of 0 are trimmed, so an output's first tap may lie above that of the output before it.
     for (size_t i = lowest_from_.size() - 1; i > 0; --i)
       lowest_from_[i - 1] = std::min(down_.first[i - 1], lowest_from_[i]);
     int overlap = 0;
     for (size_t i = 0; i < lowest_from_.size(); ++i) overlap = std::max(overlap, down_.first[i] - lowest_from_[i]);
-    narrowed_ = scratch.add_padded_rows(kept_.size.width, overlap + 2 * down_.pairs + kStripRows);
+    const size_t rows = overlap + 2 * down_.pairs + kStripRows;
+    // A single plane runs on through the room of all three.
+    narrowed_ = scratch.add_padded_rows(row_bytes_, planes_ == 1 ? (rows + 2) / 3 : rows);
   }
 
   size_t bytes() const override { return across_.bytes() + down_.bytes(); }
@@ -119,17 +140,23 @@ class PillowScaler : public Scaler {
     for (int y = top; y < bottom; ++y) {
       while (down_.first[y] + down_.taps > held.end) {
         const int keep = std::min(lowest_from_[y], held.end);
-        for (int c = 0; c < strips_.channels(); ++c) {
+        for (int c = 0; c < planes_; ++c) {
           std::memmove(narrowed.at(c), narrowed.at(c, keep - held.first), (held.end - keep) * narrowed.pitch);
         }
         narrow_strip(frame, held.end, last_row, narrowed.from(held.end - keep), work);
         held = {keep, held.end + kStripRows};
       }
-      for (int c = 0; c < strips_.channels(); ++c) {
-        kernels_.pillow_down(narrowed.at(c, down_.first[y] - held.first), narrowed.pitch, down_.from(y),
-                             kept_.size.width, out.at(c) + left_);
+      const auto make = [&](int plane, uint8_t* row) {
+        kernels_.pillow_down(narrowed.at(plane, down_.first[y] - held.first), narrowed.pitch, down_.from(y), row_bytes_,
+                             row);
+      };
+      if (is_final_) {
+        write_final_row({work.tensor + (placed_.y + y) * row_bytes_, row_bytes_}, bottom - 1 - y, out.first,
+                        [&](uint8_t* row) { make(0, row); });
+      } else {
+        for (int c = 0; c < planes_; ++c) make(c, out.at(c) + placed_.x);
+        sink.take(y, out, work);
       }
-      sink.take(y, out, work);
     }
   }
 
@@ -144,23 +171,27 @@ class PillowScaler : public Scaler {
     for (const auto& [outputs, pixels] : chunks_) {
       const PixelColumns in = strips_.transpose(planes, pixels, room_, work);
       for (int c = 0; c < strips_.channels(); ++c) {
+        Column* columns =
+            is_final_ ? work.at<Column>(columns_[0]) + (is_reversed_ ? 2 - c : c) : work.at<Column>(columns_[c]);
         for (int x = outputs.first; x < outputs.end;) {
           const int count = next_strip.take(outputs.end - x, later);
-          kernels_.pillow_across(in[c], &across_.first[x], across_.from(x), count, later,
-                                 work.at<Column>(columns_[c]) + x);
+          kernels_.pillow_across(in[c], &across_.first[x], across_.from(x), count, later, columns + x * step_, step_);
           x += count;
         }
       }
     }
-    for (int c = 0; c < strips_.channels(); ++c) {
-      kernels_.to_rows(work.at<Column>(columns_[c]), kept_.size.width, out.at(c), out.pitch);
+    for (int c = 0; c < planes_; ++c) {
+      kernels_.to_rows(work.at<Column>(columns_[c]), row_bytes_, out.at(c), out.pitch);
     }
   }
 
   const StripKernels& kernels_;
   const RgbStrips strips_;
-  const Rect kept_;
-  const int left_;
+  const Rect kept_, placed_;
+  // Final rows are scaled as one plane of pixels, in the tensor's order of channels.
+  const bool is_final_, is_reversed_;
+  const int planes_ = is_final_ ? 1 : strips_.channels();
+  const size_t step_ = is_final_ ? 3 : 1, row_bytes_ = step_ * kept_.size.width;
   const PillowAxis across_, down_;
   const std::vector<Chunk> chunks_;
   const RgbStrips::Room room_;
@@ -175,9 +206,7 @@ class LinearScaler : public Scaler {
  public:
   LinearScaler(const Resize& resize, const PlanInputs& inputs, ScratchLayout& scratch)
       : placed_(resize.placed(inputs.format.size)),
-        is_final_(inputs.format.dtype == DType::kUint8 && is_channels_last(inputs.format.layout) && !resize.rotation &&
-                  placed_.size.width == inputs.format.size.width &&
-                  info_of(inputs.layouts[0].format).channel_count() == 3),
+        is_final_(makes_final_rows(resize, inputs)),
         down_(linear_taps(Axis::kVertical, inputs.layouts[0].size.height, resize.scaled_size.height,
                           resize.kept(inputs.format.size).y, placed_.size.height)),
         filter_(columns_of(resize, inputs), inputs, scratch),
@@ -193,10 +222,9 @@ class LinearScaler : public Scaler {
       const TapRows rows = {
           filter_.row(frame, samples[0], 0, work), filter_.row(frame, samples[1], 1, work), {weights[0], weights[1]}};
       const int rows_ahead = down_[std::min(y + kOutputRowsAhead, placed_.size.height - 1)].sample[0] - samples[0];
-      if (is_final_ && static_cast<size_t>(bottom - 1 - y) * row_bytes >= kFilterBlock) {
-        filter_.filter(&rows, rows_ahead, work.tensor + (placed_.y + y) * row_bytes);  // Later rows mend its overrun.
-      } else if (is_final_) {
-        std::memcpy(work.tensor + (placed_.y + y) * row_bytes, filter_.run(&rows, rows_ahead, work), row_bytes);
+      if (is_final_) {
+        write_final_row({work.tensor + (placed_.y + y) * row_bytes, row_bytes}, bottom - 1 - y, row.first,
+                        [&](uint8_t* out) { filter_.filter(&rows, rows_ahead, out); });
       } else {
         filter_.run(&rows, rows_ahead, row.from(0, placed_.x), work);
         sink.take(y, row, work);
@@ -226,7 +254,7 @@ class LinearScaler : public Scaler {
   }
 
   const Rect placed_;
-  const bool is_final_;  // The filter's rows of pixels are the tensor's, and go to no sink.
+  const bool is_final_;
   const std::vector<LinearTaps> down_;
   const RowFilter filter_;
   const ScratchRows row_;

@@ -84,7 +84,7 @@ struct StripKernels {
 
   // Output i reads the samples from first[i] on. It moves `later` on.
   void (*pillow_across)(const ChannelColumns& in, const int32_t* first, const PillowTaps& taps, size_t count,
-                        Lookahead& later, Column* out);
+                        Lookahead& later, Column* out, size_t out_step);
   // One row from the `2 * pairs` rows that start at `in`. `count` is rounded up to kStripRows.
   void (*pillow_down)(const uint8_t* in, size_t pitch, const PillowTaps& taps, size_t count, uint8_t* out);
   // `rows` and `row_weights` are of the upper and of the lower taps.

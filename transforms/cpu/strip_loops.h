@@ -213,7 +213,7 @@ struct StripLoops : Target {
 
   [[gnu::flatten]] static void pillow_across(const ChannelColumns& channel, const int32_t* first,
                                              const PillowTaps& given, size_t count, Lookahead& lookahead,
-                                             Column* __restrict out) {
+                                             Column* __restrict out, size_t out_step) {
     const ChannelColumns in = channel;
     Lookahead later = {lookahead.next, lookahead.step, lookahead.count};
     const PillowTaps taps = given;
@@ -222,7 +222,8 @@ struct StripLoops : Target {
 #pragma GCC unroll 1
         for (size_t n = 0; n < later.count; ++n, later.next += later.step) prefetch(later.next);
         for (size_t lane = 0; lane < kStripRows; lane += kLanes) {
-          store(out[i].of_row + lane, pillow_sum(at(in, first[i]) + lane, in.step * sizeof(Column), weights, taps));
+          store(out[i * out_step].of_row + lane,
+                pillow_sum(at(in, first[i]) + lane, in.step * sizeof(Column), weights, taps));
         }
       }
     };
