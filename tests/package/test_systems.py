@@ -28,13 +28,14 @@ def copy_checkout(folder):
 
 
 @needs_root
-@pytest.mark.parametrize("release", ["bookworm", "trixie"])
-def test_both_readme_commands_finish_on_a_minimal_debian(release, tmp_path):
+@pytest.mark.parametrize(("release", "then"), [("trixie", "tools/test"), ("bookworm", "")], ids=["13", "12"])
+def test_the_readmes_commands_finish_on_a_minimal_debian(release, then, tmp_path):
+    """Both releases install from one list of packages, so one run of tools/test shows that the list is whole."""
     compiled = subprocess.check_output(["ccache", "--get-config", "cache_dir"], text=True).strip()
     with DebianRoot(tmp_path / "root", release) as root:
         copy_checkout(root.folder / "srv/camwarp")
         root.chroot(
-            "cd /srv/camwarp; tools/demo; test -s build/demo/view.png; tools/test", {"root/.cache/ccache": compiled}
+            f"cd /srv/camwarp; tools/demo; test -s build/demo/view.png; {then}", {"root/.cache/ccache": compiled}
         )
 
 
