@@ -59,6 +59,14 @@ def test_the_libraries_export_their_interface_and_not_their_insides(staged):
     assert not re.search(r" \w camwarp::(StreamWriter|Ring|Pairer|Flags|Node)::", symbols)
 
 
+def test_the_code_of_the_geometry_page_links(staged, tmp_path):
+    blocks = re.findall(r"```cpp\n(.*?)```", (ROOT / "docs/geometry.md").read_text(), re.S)
+    assert blocks
+    (source := tmp_path / "page.cc").write_text("".join(blocks))
+    flags = ["-std=c++20", "-shared", "-fPIC", "-Wl,--no-undefined", f"-I{staged}/include/camwarp", f"-L{staged}/lib"]
+    subprocess.run(["g++", *flags, source, "-lcamwarp", "-lcamwarp-bus", "-lfmt"], cwd=tmp_path, check=True)
+
+
 def test_installed_headers_include_no_other_of_ours(staged):
     folder = staged / "include/camwarp"
     included = {name for header in folder.rglob("*.h") for name in re.findall(r'#include "(.+)"', header.read_text())}
