@@ -39,10 +39,6 @@ Flag Flag::at_least(double lowest) {
 
 Flag Flag::positive() { return Flag(option_->check(number_within(std::nextafter(0, 1), kLargest, "more than 0"))); }
 
-Flag Flag::one_of(std::span<const std::string_view> words) {
-  return Flag(option_->check(CLI::IsMember(std::vector<std::string>(words.begin(), words.end())).description("")));
-}
-
 Flag Flag::values(int count) { return Flag(option_->expected(count)); }
 Flag Flag::excludes(Flag other) { return Flag(option_->excludes(other.option_)); }
 Flag Flag::needs(Flag other) { return Flag(option_->needs(other.option_)); }

@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -25,7 +24,6 @@ class Flag {
   Flag within(double lowest, double highest);
   Flag at_least(double lowest);
   Flag positive();
-  Flag one_of(std::span<const std::string_view> words);
   // For a vector: exactly this many values.
   Flag values(int count);
   Flag excludes(Flag other);

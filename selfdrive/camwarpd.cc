@@ -4,6 +4,7 @@
 #include "common/flags.h"
 #include "msgs/bus.h"
 #include "selfdrive/daemon/daemon.h"
+#include "selfdrive/pipeline/open_backend.h"
 
 namespace camwarp {
 namespace {
@@ -30,7 +31,7 @@ int run(int argc, char** argv) {
   Flags flags("camwarpd", "Turns the camera frames on a bus into model tensors. SIGHUP reloads the rig.");
   flags.add("--config", "RIG", &config, "The rig file, or the name of a ready-made rig", Flags::Need::kRequired);
   flags.add("--bus", "DIR", &bus, kBusHelp);
-  flags.add("--backend", "NAME", &backend, "auto, cpu, opencl or reference (default: auto)");
+  flags.add("--backend", "NAME", &backend, kBackendHelp);
   flags.add("--state-dir", "DIR", &state_dir, "Where live calibrations are saved (default: $STATE_DIRECTORY, if set)");
   if (flags.parse(argc, argv)) run_daemon({config, bus, backend, state_dir, cache_directory()});
   return 0;

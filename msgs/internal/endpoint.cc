@@ -82,11 +82,12 @@ Roster::Roster(const Endpoint& endpoint) : path_(endpoint.lock_path()), fd_([&] 
 
 void Roster::claim_publisher(std::string_view holder) {
   // A predecessor that was killed a moment ago may still be on its way out.
-  for (int attempt = 0; attempt < 50; ++attempt) {
+  constexpr useconds_t kPatienceUs = 500'000, kPauseUs = 10'000;
+  for (useconds_t waited_us = 0; waited_us < kPatienceUs; waited_us += kPauseUs) {
     struct flock range = byte_range(0, 0);
     if (::fcntl(fd_.get(), F_OFD_SETLK, &range) == 0) return;
     if (errno != EAGAIN && errno != EACCES) throw_errno("cannot lock " + path_);
-    ::usleep(10'000);
+    ::usleep(kPauseUs);
   }
   refuse("the bus {} already has {}. Stop that one, or choose another bus with --bus.",
          std::filesystem::path(path_).parent_path().string(), holder);

@@ -208,7 +208,8 @@ void RingServer::run() const {
     if (const UniqueFd peer(::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC)); peer) {
       ::sendmsg(peer.get(), &answer, MSG_DONTWAIT | MSG_NOSIGNAL);  // On failure the peer sees the end, and asks again.
     } else if (errno != EAGAIN) {
-      ::usleep(10'000);  // Out of descriptors: the listener stays readable.
+      constexpr useconds_t kPauseUs = 10'000;  // Out of descriptors: the listener stays readable.
+      ::usleep(kPauseUs);
     }
   }
 }

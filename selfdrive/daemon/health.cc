@@ -124,7 +124,7 @@ Health::Verdict Health::judge_source(int source, const SourceTotals& now, const 
     return {kWaiting, "its publisher has sent no frame yet"};
   }
   if (input.feed->ended()) return {kEnded, "its publisher has ended the stream"};
-  if (input.is_absent && !spec.visionipc) {
+  if (input.is_absent && spec.is_on_bus()) {
     return {kGone,
             camera.rate_hz > 0 ? "its publisher has gone, or does not hold its lock file" : "its publisher has gone"};
   }

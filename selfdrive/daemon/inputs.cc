@@ -10,7 +10,7 @@ Inputs::Inputs(Surroundings& surroundings, const Rig& rig, const Inputs* before)
   for (const RigSource& source : rig.sources) {
     Input input;
     for (const Input& old : before ? std::span(before->inputs_) : std::span<const Input>()) {
-      if (old.source.name == source.name && old.source.visionipc == source.visionipc) input = old;
+      if (old.source.has_same_feed(source)) input = old;
     }
     input.source = source;
     if (!input.feed) input.feed = surroundings.open_feed(source);

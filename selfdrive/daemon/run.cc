@@ -37,7 +37,7 @@ RunningRig Run::describe() const {
   RunningRig running = running_rig(pipeline_->rig().text);
   running.run_id = id_;
   for (const RigSource& source : pipeline_->rig().sources) {
-    if (!source.visionipc) running.frame_streams.push_back(source.name);
+    if (source.is_on_bus()) running.frame_streams.push_back(source.name);
   }
   for (const Outputs::Output& output : outputs_->all()) running.tensor_streams.push_back(output.name);
   return running;

@@ -10,6 +10,7 @@
 namespace camwarp {
 namespace {
 
+// For a frame that is not an RGB one. Integer arithmetic: the same bytes on every machine.
 void convert(const Frame& frame, ColorSpace from, ColorSpace to, const FrameLayout& layout, std::span<uint8_t> bytes) {
   const YuvChange change(from, to);
   const DmaBufRead reading(frame.buffer.dma_buf_fd);
@@ -44,13 +45,6 @@ void convert(const Frame& frame, ColorSpace from, ColorSpace to, const FrameLayo
 }
 
 }  // namespace
-
-Frame in_colors(const Frame& frame, ColorSpace from, ColorSpace to) {
-  const FrameLayout layout = FrameLayout::packed(frame.layout.size, frame.layout.format);
-  std::vector<uint8_t> bytes(layout.end());
-  convert(frame, from, to, layout, bytes);
-  return Frame::owning(std::move(bytes), layout, frame.info);
-}
 
 bool Recolorer::apply(Frame& frame, const Rig& rig, int source) {
   const ColorSpace wanted = rig.cameras[rig.sources[source].cameras.front()].color;

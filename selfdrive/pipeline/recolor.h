@@ -10,10 +10,6 @@
 
 namespace camwarp {
 
-// The same colours in another matrix or range, packed in the frame's own format, which is not an RGB one. Integer
-// arithmetic: the same bytes on every machine.
-Frame in_colors(const Frame& frame, ColorSpace from, ColorSpace to);
-
 // Brings frames that state their colours into those that the rig gives their source. Once running it allocates nothing.
 class Recolorer {
  public:

@@ -69,6 +69,10 @@ struct VideoKeys {
 // One stream of frames: what a producer publishes and `--input NAME=` feeds. A camera with no `source` key is a
 // source of its own name.
 struct RigSource {
+  // Or else the daemon has a feed of its own for it.
+  bool is_on_bus() const { return !visionipc; }
+  bool has_same_feed(const RigSource& other) const { return name == other.name && visionipc == other.visionipc; }
+
   std::string name;
   Size size;                                // Of the whole frame: `source_size`, or else just enough for its tiles.
   PixelFormat format = PixelFormat::kNv12;  // Of raw files, and what videos and images are decoded to.

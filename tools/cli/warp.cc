@@ -4,8 +4,8 @@
 #include "common/stop_signal.h"
 #include "common/text.h"
 #include "selfdrive/recordings/cwlog/rebuilt_tensors.h"
-#include "selfdrive/recordings/play/offline_run.h"
 #include "selfdrive/recordings/play/open.h"
+#include "selfdrive/recordings/play/warped_tensors.h"
 #include "selfdrive/recordings/save_tensors.h"
 #include "tools/cli/command.h"
 #include "tools/cli/input_flags.h"
@@ -102,7 +102,7 @@ int run_warp(int argc, char** argv) {
   const std::unique_ptr<TensorReader> tensors = open_tensors(input, recorded, backend);
   for (const std::string& warning : tensors->rig().warnings) log_warning("{}", warning);
   save(*tensors, input, out, progress);
-  if (const auto* run = dynamic_cast<const OfflineRun*>(tensors.get())) {
+  if (const auto* run = dynamic_cast<const WarpedTensors*>(tensors.get())) {
     fmt::print("{} in {:.2f} s, on {}\n", counted(run->headway().done, "frame"), progress.elapsed_s(),
                run->backend_name());
   }

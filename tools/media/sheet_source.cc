@@ -11,8 +11,8 @@
 #include "msgs/frames.h"
 #include "msgs/status.h"
 #include "selfdrive/pipeline/recolor.h"
-#include "selfdrive/recordings/play/offline_run.h"
 #include "selfdrive/recordings/play/open.h"
+#include "selfdrive/recordings/play/warped_tensors.h"
 #include "selfdrive/rig/running_rig.h"
 #include "tools/media/sheet.h"
 
@@ -128,7 +128,7 @@ class RecordedSheets final : public SheetSource {
  private:
   std::string name_;
   std::stop_token stop_;
-  OfflineRun run_;
+  WarpedTensors run_;
   std::vector<fs::path> files_;
   Tensor tensor_;
   std::optional<Sheet> sheet_;
@@ -204,7 +204,7 @@ class LiveSheets final : public SheetSource {
     for (const int output : rig_.output_indices(name_)) {
       for (const int camera : rig_.outputs[output].cameras) {
         const RigSource& source = rig_.sources[rig_.cameras[camera].source];
-        if (source.visionipc || cameras_.contains(rig_.cameras[camera].source)) continue;
+        if (!source.is_on_bus() || cameras_.contains(rig_.cameras[camera].source)) continue;
         cameras_.emplace(rig_.cameras[camera].source, RecentFrames{FrameSubscriber(bus_, source.name)});
       }
     }

@@ -7,7 +7,7 @@
 #include "common/error.h"
 #include "selfdrive/recordings/cwlog/log.h"
 #include "selfdrive/recordings/cwlog/recorded_tensors.h"
-#include "selfdrive/recordings/play/offline_run.h"
+#include "selfdrive/recordings/play/warped_tensors.h"
 #include "selfdrive/recordings/play/wrappers.h"
 #include "selfdrive/recordings/route/route.h"
 #include "selfdrive/recordings/route/route_files.h"
@@ -58,6 +58,7 @@ struct Format {
   std::unique_ptr<Recording> (*open)(const RecordingOptions&);
   Summary (*summarize)(const fs::path&);
   RigText (*rig)(const fs::path&);
+  bool finds_its_start = false;  // Its reader takes `start` and `segment` itself.
 };
 
 // The first that recognises a path reads it. A route's reader also explains a path that nothing recognises.
@@ -65,9 +66,10 @@ constexpr auto kFormats = std::to_array<Format>({
     {RecordingKind::kLog, is_log, open_log_recording, summarize_log, rig_of_log},
     {RecordingKind::kBag, is_bag,
      [](const RecordingOptions& options) { return refuse_bag<std::unique_ptr<Recording>>(options.path); },
-     refuse_bag<Summary>, refuse_bag<RigText>},
-    {RecordingKind::kRoute, may_be_route, open_route_recording, summarize_route, rig_of_route},
-    {RecordingKind::kOther, [](const fs::path&) { return true; }, open_route_recording, summarize_route, rig_of_route},
+     refuse_bag<Summary>, refuse_bag<RigText>, true},
+    {RecordingKind::kRoute, may_be_route, open_route_recording, summarize_route, rig_of_route, true},
+    {RecordingKind::kOther, [](const fs::path&) { return true; }, open_route_recording, summarize_route, rig_of_route,
+     true},
 });
 
 const Format& format_of(const fs::path& path) {
@@ -76,7 +78,7 @@ const Format& format_of(const fs::path& path) {
 
 std::unique_ptr<Recording> open_once(const RecordingOptions& options) {
   const Format* format = options.open || options.path.empty() ? nullptr : &format_of(options.path);
-  if (format != nullptr && format->kind != RecordingKind::kLog) return format->open(options);
+  if (format != nullptr && format->finds_its_start) return format->open(options);
   if (options.segment) refuse("--segment is for openpilot routes. Use --start, or name one segment file of a log.");
   for (const Input& input : options.inputs) {
     // FFmpeg would find the JPEGs in it, and give every camera's as one's.
@@ -99,7 +101,7 @@ std::unique_ptr<Recording> open_recording(const RecordingOptions& options) {
 
 std::unique_ptr<TensorReader> open_tensors(const RecordingOptions& options, bool recorded, std::string_view backend) {
   if (recorded || has_only_tensors(options)) return std::make_unique<RecordedTensors>(options);
-  return std::make_unique<OfflineRun>(open_recording(options), backend);
+  return std::make_unique<WarpedTensors>(open_recording(options), backend);
 }
 
 bool has_only_tensors(const RecordingOptions& options) {

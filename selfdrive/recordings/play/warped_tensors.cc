@@ -1,4 +1,4 @@
-#include "selfdrive/recordings/play/offline_run.h"
+#include "selfdrive/recordings/play/warped_tensors.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -14,7 +14,7 @@
 
 namespace camwarp {
 
-struct OfflineRun::Impl final : TensorSink, RecordingSink {
+struct WarpedTensors::Impl final : TensorSink, RecordingSink {
   struct Source {
     uint64_t sequence = 0;      // Of its latest frame.
     uint64_t last_warm_up = 0;  // Likewise.
@@ -127,12 +127,12 @@ struct OfflineRun::Impl final : TensorSink, RecordingSink {
   std::unique_ptr<Recording> recording;
 };
 
-OfflineRun::OfflineRun(std::unique_ptr<Recording> recording, std::string_view backend)
+WarpedTensors::WarpedTensors(std::unique_ptr<Recording> recording, std::string_view backend)
     : impl_(std::make_unique<Impl>(std::move(recording), backend)) {}
 
-OfflineRun::~OfflineRun() = default;
+WarpedTensors::~WarpedTensors() = default;
 
-bool OfflineRun::next(Tensor& tensor) {
+bool WarpedTensors::next(Tensor& tensor) {
   Impl& run = *impl_;
   if (!tensor.bytes.empty() && run.spares.size() < run.described.size()) {
     run.spares.push_back(std::exchange(tensor.bytes, {}));
@@ -144,7 +144,7 @@ bool OfflineRun::next(Tensor& tensor) {
   return true;
 }
 
-std::vector<DroppedFrames> OfflineRun::dropped() const {
+std::vector<DroppedFrames> WarpedTensors::dropped() const {
   std::vector<DroppedFrames> all;
   for (int source = 0; source < std::ssize(rig().sources); ++source) {
     const SourceStats& stats = impl_->pipeline->stats(source);
@@ -157,7 +157,7 @@ std::vector<DroppedFrames> OfflineRun::dropped() const {
   return all;
 }
 
-std::string OfflineRun::why_none() const {
+std::string WarpedTensors::why_none() const {
   std::vector<std::string> causes;
   for (const RigSource& source : rig().sources) {
     if (impl_->sources[source.name].sequence > 0) continue;
@@ -167,19 +167,19 @@ std::string OfflineRun::why_none() const {
   return fmt::format("{}{}", fmt::join(causes, "; "), has_sets ? ". The outputs of a set are made only together" : "");
 }
 
-const Frame* OfflineRun::frame_of(const TensorSource& source) const {
+const Frame* WarpedTensors::frame_of(const TensorSource& source) const {
   for (const Frame& frame : impl_->sources[impl_->source_name(source.camera)].recent) {
     if (source.history == 0 && frame.info.sequence == source.sequence) return &frame;
   }
   return nullptr;
 }
 
-const Rig& OfflineRun::rig() const { return impl_->pipeline->rig(); }
-bool OfflineRun::rig_may_change() const { return recording().rig_may_change(); }
-std::vector<std::filesystem::path> OfflineRun::files() const { return recording().files(); }
-const Problems& OfflineRun::problems() const { return recording().problems(); }
-Headway OfflineRun::headway() const { return {"frame", impl_->frames, recording().expected_frames()}; }
-const Recording& OfflineRun::recording() const { return *impl_->recording; }
-std::string OfflineRun::backend_name() const { return impl_->backend_name; }
+const Rig& WarpedTensors::rig() const { return impl_->pipeline->rig(); }
+bool WarpedTensors::rig_may_change() const { return recording().rig_may_change(); }
+std::vector<std::filesystem::path> WarpedTensors::files() const { return recording().files(); }
+const Problems& WarpedTensors::problems() const { return recording().problems(); }
+Headway WarpedTensors::headway() const { return {"frame", impl_->frames, recording().expected_frames()}; }
+const Recording& WarpedTensors::recording() const { return *impl_->recording; }
+std::string WarpedTensors::backend_name() const { return impl_->backend_name; }
 
 }  // namespace camwarp

@@ -11,13 +11,13 @@ namespace camwarp {
 
 // A recording, run through the daemon's pipeline with no frame dropped. Decoding runs ahead on a thread of its own.
 //
-//   OfflineRun run(open_recording(options));
+//   WarpedTensors run(open_recording(options));
 //   for (Tensor tensor; run.next(tensor);) use(tensor.info, tensor.bytes);
-class OfflineRun final : public TensorReader {
+class WarpedTensors final : public TensorReader {
  public:
   // `backend` is as open_backend() takes it; all give the same bytes.
-  explicit OfflineRun(std::unique_ptr<Recording> recording, std::string_view backend = "cpu");
-  ~OfflineRun() override;
+  explicit WarpedTensors(std::unique_ptr<Recording> recording, std::string_view backend = "cpu");
+  ~WarpedTensors() override;
 
   // The tensors of one set follow each other.
   [[nodiscard]] bool next(Tensor& tensor) override;

@@ -1,5 +1,6 @@
 #include "selfdrive/recordings/video/ffmpeg.h"
 
+#include <algorithm>
 #include <mutex>
 #include <set>
 #include <utility>
@@ -7,10 +8,22 @@
 namespace camwarp {
 namespace {
 
-// FFmpeg's name for each row of kPixelFormats.
-constexpr auto kAvFormats =
-    std::to_array({AV_PIX_FMT_NV12, AV_PIX_FMT_NV21, AV_PIX_FMT_YUV420P, AV_PIX_FMT_UYVY422, AV_PIX_FMT_YUYV422,
-                   AV_PIX_FMT_RGB24, AV_PIX_FMT_BGR24, AV_PIX_FMT_RGBA, AV_PIX_FMT_BGRA, AV_PIX_FMT_GRAY8});
+struct AvFormat {
+  PixelFormat ours;
+  AVPixelFormat theirs;
+};
+constexpr auto kAvFormats = std::to_array<AvFormat>({
+    {PixelFormat::kNv12, AV_PIX_FMT_NV12},
+    {PixelFormat::kNv21, AV_PIX_FMT_NV21},
+    {PixelFormat::kI420, AV_PIX_FMT_YUV420P},
+    {PixelFormat::kUyvy, AV_PIX_FMT_UYVY422},
+    {PixelFormat::kYuyv, AV_PIX_FMT_YUYV422},
+    {PixelFormat::kRgb, AV_PIX_FMT_RGB24},
+    {PixelFormat::kBgr, AV_PIX_FMT_BGR24},
+    {PixelFormat::kRgba, AV_PIX_FMT_RGBA},
+    {PixelFormat::kBgra, AV_PIX_FMT_BGRA},
+    {PixelFormat::kMono, AV_PIX_FMT_GRAY8},
+});
 static_assert(kAvFormats.size() == kPixelFormats.size());
 
 struct Listeners {
@@ -64,12 +77,14 @@ void LogListener::dispatch(void* context, int level, const char* message, va_lis
   av_log_default_callback(context, level, message, arguments);
 }
 
-AVPixelFormat av_format_of(PixelFormat format) { return kAvFormats.at(static_cast<size_t>(format)); }
+AVPixelFormat av_format_of(PixelFormat format) {
+  return std::ranges::find(kAvFormats, format, &AvFormat::ours)->theirs;
+}
 
 std::optional<PixelFormat> our_format_of(AVPixelFormat format) {
   if (format == AV_PIX_FMT_YUVJ420P) return PixelFormat::kI420;
-  for (const PixelFormatInfo& row : kPixelFormats) {
-    if (av_format_of(row.format) == format) return row.format;
+  for (const AvFormat& row : kAvFormats) {
+    if (row.theirs == format) return row.ours;
   }
   return std::nullopt;
 }
