@@ -1,5 +1,9 @@
 #include "transforms/cpu/cpu_backend.h"
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
 #include "common/error.h"
 #include "transforms/cpu/plans.h"
 #include "transforms/sampling.h"
@@ -36,7 +40,9 @@ class CpuBackend : public Backend {
 std::vector<const Kernels*> supported_kernels() {
   std::vector<const Kernels*> targets;
 #if defined(__x86_64__)
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("f16c")) {
+  unsigned features = 0, unused = 0;  // __builtin_cpu_supports() does not know F16C in older Clangs.
+  const bool has_f16c = __get_cpuid(1, &unused, &unused, &features, &unused) != 0 && (features & bit_F16C) != 0;
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && has_f16c) {
     if (__builtin_cpu_supports("avx512vbmi") && __builtin_cpu_supports("avx512bw") &&
         __builtin_cpu_supports("avx512vl")) {
       targets.push_back(&kAvx512Kernels);

@@ -39,7 +39,7 @@ struct Destination {
   bool is_layer;
 };
 
-// Of an octet, by loading, as measured on AVX2. Only their ratios matter.
+// Of an octet, by loading, as measured on AVX2. The planner of prefetches counts in the same units.
 inline constexpr std::array<int, kLoadingCount> kLoadingCosts = {10, 15, 21, 27, 13, 16, 20, 13, 36, 36, 44};
 
 struct Batch {

@@ -111,10 +111,11 @@ class PerspectivePlan : public CpuPlan {
     const PerspectiveRow row = feed.grid.row(top + static_cast<int>(destination / rows.pitch));
     const auto left = static_cast<int>(destination % rows.pitch);
     const auto channels = std::span(feed.reader.channels).first(feed.reader.channel_count);
-    // The octet lies on a straight line, but for a pixel of rounding.
+    // An octet lies on a straight line, but for rounding. A row's last one may not, since it may pass the row's end.
+    constexpr int32_t kRounding32 = 32;
     const auto sides_at = [&](int x) {
       const auto [x32, y32] = row.position32(x);
-      return sides_beyond(x32, y32, feed.reader.size, 32);
+      return sides_beyond(x32, y32, feed.reader.size, kRounding32);
     };
     if (map_.border == Border::kConstant && left + kOctet < rows.pitch &&
         (sides_at(left) & sides_at(left + kOctet - 1)) != 0) {

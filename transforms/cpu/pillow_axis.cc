@@ -33,7 +33,7 @@ bool take_digits(std::span<int32_t> rest, int bits, std::span<int32_t> digits) {
   return sum_of_sign(digits, 1) <= kMostOfOneSign;
 }
 
-// The kernel starts this sum at less 128 levels, and adds a carry and half a level.
+// The kernel starts this sum at minus 128 levels, and adds a carry and half a level.
 bool top_digits_fit(std::span<const int32_t> digits, int top_shift) {
   for (size_t i = 0; i < digits.size(); i += 2) {
     const auto pair = digits.subspan(i, 2);
@@ -80,7 +80,7 @@ PillowAxis::PillowAxis(const PillowWeights& axis, bool reversed)
   const auto weights_of = [&](size_t i) {
     return std::span(axis.weights).subspan((reversed ? first.size() - 1 - i : i) * taps, taps);
   };
-  // The first shift leaves the lower digits less, as many taps need; the second the top one, as large weights need.
+  // 15 makes the third digit smaller, which many taps need; 16 makes the top digit smaller, which large weights need.
   for (const int top_shift : {15, 16}) {
     if (2 * pairs > kMostDigitTaps) break;
     top_shift_ = top_shift;

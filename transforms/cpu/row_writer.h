@@ -31,6 +31,7 @@ struct Workspace {
   uint8_t* scratch;
 };
 
+// Runs `writers` on every byte, to see whether the formula gives the table.
 Conversion conversion_for(const RowWriters& writers, const TensorFormat& format, int channel);
 
 // Writes rows of bytes into a tensor, in its layout and type.

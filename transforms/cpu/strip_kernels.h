@@ -41,7 +41,7 @@ struct Lookahead {
   size_t step, count;
 };
 
-// Two of Pillow's weights, each cut so that its parts fit 16 bits. Any weights can be.
+// Two of Pillow's weights, each cut so that its parts fit 16 bits. This serves any number of taps.
 struct WeightHalves {
   static constexpr int kLowBits = 11;
   int16_t high[2], low[2];

@@ -186,7 +186,7 @@ struct StripLoops : Target {
     return to_bytes(high, kHighBits);
   }
 
-  // The top digit's sum is kept less 128 levels, so that it is signed like the others.
+  // The top digit's sum starts at minus 128 levels, so that it is signed like the others.
   static Bytes pillow_sum(const uint8_t* in, size_t distance, const WeightDigits* weights, const PillowTaps& taps) {
     constexpr int kLowBits = WeightDigits::kLowBits;
     const int shift = PillowWeights::kShift - taps.top_shift;
