@@ -191,7 +191,8 @@ struct StripLoops : Target {
     constexpr int kLowBits = WeightDigits::kLowBits;
     const int shift = PillowWeights::kShift - taps.top_shift;
     Words sums[2][WeightDigits::kCount] = {};
-    sums[0][3] = sums[1][3] = Words{} + static_cast<int16_t>((1 << (shift - 1)) - (128 << shift));
+    const int start = (1 << (shift - 1)) - (128 << shift);
+    sums[0][3] = sums[1][3] = pair_of(start, start);
     const auto add_pair = [&] {
       const auto [low, high] = zipped(load<Bytes>(in), load<Bytes>(in + distance));
       for (int n = 0; n < WeightDigits::kCount; ++n) {
