@@ -31,11 +31,12 @@ def test_a_producer_that_laps_the_ring_never_yields_a_torn_tensor(world):
     consumer = world.consumer("a_copy")
     camera = world.camera("a", "--width", 640, "--height", 480, "--slots", 2, "--rate", 0)
 
-    pauses_s = itertools.cycle([0.02, 0.1, 0.5])  # A sanitizer's warp is slow.
-
     def stumble():
-        with frozen(camera):  # Lets some frames through.
-            time.sleep(next(pauses_s))
+        time.sleep(0.02)
+        # A pause lets a frame through, however slow a sanitizer makes the warp. It may have none to give.
+        with frozen(camera):
+            before, deadline = len(consumer.tensors()), time.monotonic() + 2
+            wait_until(lambda: len(consumer.tensors()) > before or time.monotonic() > deadline)
         return len(consumer.tensors()) >= 20
 
     wait_until(stumble, "whole tensors", 90)
